@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.21)
+project(hopcast LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  hopcast/native/*.cpp convert/native/*.cpp replay/native/*.cpp)
+
+nanobind_add_module(_native NOMINSIZE NOSTRIP LTO NB_SUPPRESS_WARNINGS ${sources})
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(_native PRIVATE Threads::Threads)
+target_compile_options(_native PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+
+install(TARGETS _native LIBRARY DESTINATION hopcast)

@@ -1,0 +1,1 @@
+"""Records a real MPI run."""

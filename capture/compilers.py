@@ -1,0 +1,77 @@
+"""Finds the mpicc of the MPI library that a launch line's programs are linked to."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from hopcast.errors import HopcastError
+from hopcast.programs import output_of
+
+_MPI_LIBRARY = re.compile(
+    r"^\s*(libmpi(?:ch|_abi|_cray|_gnu\w*|_intel)?\.so\S*) => (.+?)(?: \(0x|$)", re.M
+)
+_PROBE = "#include <mpi.h>\nint main(void) { return MPI_Finalize(); }\n"
+
+
+def _linked_libraries(program: str | Path) -> dict[str, Path]:
+    """By soname, which is what names a library's binary interface."""
+    try:
+        listing = output_of(["ldd", program])
+    except HopcastError:  # a script or a static binary
+        return {}
+    return {soname: Path(path) for soname, path in _MPI_LIBRARY.findall(listing)}
+
+
+def _libraries_of(mpicc: Path) -> set[str]:
+    with tempfile.TemporaryDirectory() as work:
+        probe = Path(work) / "probe"
+        output_of([mpicc, "-x", "c", "-", "-x", "none", "-o", probe], stdin=_PROBE)
+        return set(_linked_libraries(probe))
+
+
+def _programs(command: Sequence[str]) -> Iterator[str]:
+    for word in dict.fromkeys(command):
+        if found := shutil.which(word, path=f"{os.environ.get('PATH', '')}{os.pathsep}."):
+            yield found
+
+
+def _candidates(launcher: str, libraries: dict[str, Path]) -> Iterator[Path]:
+    path = Path(shutil.which(launcher) or launcher)
+    twin, renamed = re.subn(r"^mpi(run|exec)(\.hydra)?", "mpicc", path.name)
+    beside_library = [library.parent.parent / "bin" / "mpicc" for library in libraries.values()]
+    names = [
+        *[path.parent / twin] * renamed,
+        "mpicc",
+        *beside_library,
+        "mpicc.openmpi",
+        "mpicc.mpich",
+    ]
+    # A wrapper compiler goes by the name it is called by, so links are not resolved.
+    found = (shutil.which(name) for name in names)
+    yield from dict.fromkeys(Path(name).absolute() for name in found if name)
+
+
+def find_mpicc(command: Sequence[str], chosen: str | Path | None = None) -> Path:
+    linked = {program: _linked_libraries(program) for program in _programs(command)}
+    libraries = {soname: path for found in linked.values() for soname, path in found.items()}
+    if chosen is None:
+        candidates = list(_candidates(command[0] if command else "mpicc", libraries))
+    elif found := shutil.which(chosen):
+        candidates = [Path(found).absolute()]
+    else:
+        raise HopcastError(f"there is no program {chosen}; --mpicc takes your MPI's C compiler")
+    if not candidates:
+        raise HopcastError("there is no mpicc on PATH; load your MPI or name it with --mpicc")
+    for mpicc in candidates:
+        if not libraries or libraries.keys() <= _libraries_of(mpicc):
+            return mpicc
+    uses = " and ".join(
+        f"{name} uses {', '.join(found)}" for name, found in linked.items() if found
+    )
+    raise HopcastError(
+        f"{uses}, but {candidates[0]} belongs to another MPI, and a tracer built with it would "
+        "crash the job; name the right compiler with --mpicc"
+    )

@@ -1,0 +1,75 @@
+"""Compiles the tracer against an MPI library, once."""
+
+import hashlib
+import logging
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+import hopcast
+from hopcast.capture import wrappers
+from hopcast.programs import output_of
+
+log = logging.getLogger(__name__)
+
+# Folders of an editable install do not share a parent, so each header is found from its package.
+_SOURCES = {
+    "capture/tracer": sorted((Path(__file__).parent / "tracer").iterdir()),
+    "hopcast/native": [Path(hopcast.__file__).parent / "native" / "raw_format.h"],
+}
+_FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-fPIC", "-fexceptions", "-fvisibility=hidden"]
+
+
+@dataclass(frozen=True)
+class Tracer:
+    folder: Path
+
+    @property
+    def shared(self) -> Path:
+        return self.folder / "libhopcast-tracer.so"
+
+    @property
+    def static(self) -> Path:
+        return self.folder / "libhopcast-tracer.a"
+
+
+def _source_tree(mpicc: Path) -> tuple[dict[str, str], str]:
+    header = output_of([mpicc, "-E", "-P", "-x", "c", "-"], stdin=wrappers.HEADERS)
+    tree = {
+        f"{folder}/{path.name}": path.read_text(encoding="utf-8")
+        for folder, paths in _SOURCES.items()
+        for path in paths
+    }
+    # One translation unit, so that the recording is inlined into the wrappers.
+    includes = "".join(f'#include "{name}"\n' for name in tree if name.endswith(".c"))
+    return tree | {"tracer.c": includes + wrappers.generate(header)}, header
+
+
+def _compile(mpicc: Path, tree: dict[str, str], work: Path) -> Tracer:
+    for name, text in tree.items():
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_text(text, encoding="utf-8")
+    built = Tracer(work)
+    output_of([mpicc, *_FLAGS, "-I.", "-c", "tracer.c"], cwd=work)
+    output_of([mpicc, "-shared", "-pthread", "tracer.o", "-ldl", "-o", built.shared.name], cwd=work)
+    # Linked statically, the tracer's own names must not clash with the application's.
+    output_of(["objcopy", "--localize-hidden", "tracer.o"], cwd=work)
+    output_of(["ar", "rcs", built.static.name, "tracer.o"], cwd=work)
+    return built
+
+
+def tracer_for(mpicc: Path) -> Tracer:
+    tree, header = _source_tree(mpicc)
+    identity = repr((str(mpicc), mpicc.stat().st_mtime_ns, header, tree, _FLAGS))
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    tracer = Tracer(user_cache_path("hopcast") / f"tracer-{digest}")
+    if not tracer.shared.exists():
+        log.info("Compiling the tracer with %s, once.", mpicc)
+        tracer.folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=tracer.folder) as work:
+            built = _compile(mpicc, tree, Path(work))
+            built.static.replace(tracer.static)
+            built.shared.replace(tracer.shared)
+    return tracer

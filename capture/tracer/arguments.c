@@ -1,0 +1,80 @@
+#include "capture/tracer/arguments.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+// Fortran's special buffers are variables, which each library names in its own way.
+#ifdef OPEN_MPI
+extern int mpi_fortran_in_place_ __attribute__((weak));
+
+bool hopcast_fortran_in_place(const void* buffer, enum Language language) {
+  (void)language;
+  return buffer == &mpi_fortran_in_place_;
+}
+
+static bool f08_ignores_status(const void* status) {
+  (void)status;
+  return false;
+}
+
+static void prepare_constants(void* library) { (void)library; }
+#else
+extern void* MPIR_F_MPI_IN_PLACE __attribute__((weak));
+extern int MPIR_F08_MPI_IN_PLACE __attribute__((weak));
+extern char MPIR_F08_MPI_STATUS_IGNORE_OBJ __attribute__((weak));
+extern char MPIR_F08_MPI_STATUSES_IGNORE_OBJ __attribute__((weak));
+extern void mpirinitf_(void) __attribute__((weak));
+#pragma weak MPI_F_STATUS_IGNORE
+#pragma weak MPI_F_STATUSES_IGNORE
+
+static void* const* in_place_pointer = &MPIR_F_MPI_IN_PLACE;
+static const void* f08_in_place = &MPIR_F08_MPI_IN_PLACE;
+static const void* f08_status_ignore = &MPIR_F08_MPI_STATUS_IGNORE_OBJ;
+static const void* f08_statuses_ignore = &MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
+
+bool hopcast_fortran_in_place(const void* buffer, enum Language language) {
+  // A descriptor starts with the address of its data.
+  if (language == FORTRAN_DESCRIPTOR) return *(const void* const*)buffer == f08_in_place;
+  return in_place_pointer && buffer == *in_place_pointer;
+}
+
+static bool f08_ignores_status(const void* status) {
+  return status == f08_status_ignore || status == f08_statuses_ignore;
+}
+
+// MPICH learns the addresses during its first Fortran call; we need them before it.
+static void prepare_constants(void* library) {
+  void (*initialize)(void) = mpirinitf_;
+  if (library) {
+    *(void**)&initialize = dlsym(library, "mpirinitf_");
+    in_place_pointer = dlsym(library, "MPIR_F_MPI_IN_PLACE");
+    f08_in_place = dlsym(library, "MPIR_F08_MPI_IN_PLACE");
+    f08_status_ignore = dlsym(library, "MPIR_F08_MPI_STATUS_IGNORE_OBJ");
+    f08_statuses_ignore = dlsym(library, "MPIR_F08_MPI_STATUSES_IGNORE_OBJ");
+  }
+  if (initialize) initialize();
+}
+#endif
+
+bool hopcast_fortran_ignores_status(const void* status) {
+  return status == MPI_F_STATUS_IGNORE || status == MPI_F_STATUSES_IGNORE ||
+         f08_ignores_status(status);
+}
+
+FortranEntry hopcast_find_fortran(const char* name, FortranEntry linked, const void* caller) {
+  void* library = NULL;
+  Dl_info module;
+  if (!linked) *(void**)&linked = dlsym(RTLD_NEXT, name);
+  if (!linked && dladdr(caller, &module)) {
+    library = dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    *(void**)&linked = dlsym(library, name);
+  }
+  if (!linked) {
+    // There is no function to pass the call on to, so the program cannot continue.
+    (void)fprintf(stderr, "hopcast: this MPI library has no function %s\n", name);
+    abort();
+  }
+  prepare_constants(library);
+  return linked;
+}

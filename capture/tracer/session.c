@@ -1,0 +1,149 @@
+// Starts recording at the end of MPI_Init and ends it at the start of MPI_Finalize.
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "capture/tracer/node_file.h"
+#include "capture/tracer/record.h"
+
+// Fortran's entries may call C's; only the outermost starts or ends the session.
+static int depth;
+static bool file_is_open;
+
+static double setting(const char* name) {
+  const char* text = getenv(name);
+  return text ? strtod(text, NULL) : 0;
+}
+
+static void before_init(void) {
+  const char* folder = getenv("HOPCAST_RAW");
+  if (depth++ > 0 || !folder) return;
+  hopcast_clock_start();
+  file_is_open = hopcast_file_open(folder, getenv("HOPCAST_SCRATCH"));
+  if (!file_is_open) hopcast_warn("cannot record");
+}
+
+static void describe_process(struct Stream* s, int ranks) {
+  char executable[PATH_MAX] = "";
+  char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+  int length = 0;
+  if (readlink("/proc/self/exe", executable, sizeof executable - 1) < 0) executable[0] = '\0';
+  PMPI_Get_library_version(library, &length);
+  library[strcspn(library, ",\n")] = '\0';
+
+  uint8_t* at = put_number(begin_item(s, RAW_PROCESS), (uint64_t)ranks);
+  at = put_number(at, (uint64_t)(hopcast_clock.ticks_per_ns * (1 << 30)));
+  at = put_number(put_number(at, hopcast_clock.gap_cost), hopcast_clock.by_processor_time);
+  hopcast_streams_set_origin();
+  at = put_number(at, nanoseconds(CLOCK_REALTIME));
+  s->next = put_handle(s, put_handle(s, at, BITS(MPI_COMM_WORLD)), BITS(MPI_COMM_SELF));
+  hopcast_put_string(s, hopcast_host_name());
+  hopcast_put_string(s, executable);
+  hopcast_put_string(s, library);
+  commit(s);
+}
+
+static void after_init(int error) {
+  if (--depth > 0 || !file_is_open || error != MPI_SUCCESS) return;
+  MPI_Comm parent = MPI_COMM_NULL;
+  PMPI_Comm_get_parent(&parent);
+  if (parent != MPI_COMM_NULL) return;  // a spawned job has a world of its own
+
+  int rank = 0;
+  int ranks = 0;
+  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  hopcast_clock_calibrate(hopcast_cores_are_shared());
+  if (!hopcast_streams_start((uint32_t)rank)) {
+    hopcast_warn("cannot record");
+    return;
+  }
+  const double bytes = setting("HOPCAST_MAX_BYTES");
+  const double seconds = setting("HOPCAST_MAX_SECONDS");
+  if (bytes > 0) hopcast_limits.bytes = (uint64_t)(bytes / ranks);
+  if (seconds > 0) {
+    hopcast_limits.deadline = wall_ticks() + (uint64_t)(seconds * 1e9 * hopcast_clock.ticks_per_ns);
+  }
+  describe_process(hopcast_stream, ranks);
+  hopcast_recording = RECORDING;
+}
+
+static void before_finalize(const void* site) {
+  static const struct Function finalize = {"MPI_Finalize", "local", "defining", PAUSED};
+  if (depth++ > 0) return;
+  struct Stream* s = enter(&finalize);
+  if (!s) return;
+  s->next = begin_item(s, RAW_FINALIZED);
+  leave(s, &finalize, site);
+  hopcast_recording = STOPPED;
+}
+
+static void after_finalize(void) {
+  if (--depth == 0 && file_is_open && !hopcast_file_close()) {
+    hopcast_warn("the records stay in the scratch folder");
+  }
+}
+
+void record_control(struct Stream* s, int level) {
+  s->next = put_number(begin_item(s, RAW_TAG), level < 0 ? UINT32_MAX : (uint64_t)level);
+  enum Recording from = level == 0 ? RECORDING : PAUSED;
+  if (level == 0 || level == 1) {
+    atomic_compare_exchange_strong(&hopcast_recording, &from, level == 0 ? PAUSED : RECORDING);
+  }
+}
+
+EXPORT int MPI_Init(int* argc, char*** argv) {
+  before_init();
+  const int error = PMPI_Init(argc, argv);
+  after_init(error);
+  return error;
+}
+
+EXPORT int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
+  before_init();
+  const int error = PMPI_Init_thread(argc, argv, required, provided);
+  after_init(error);
+  return error;
+}
+
+EXPORT int MPI_Finalize(void) {
+  before_finalize(__builtin_return_address(0));
+  const int error = PMPI_Finalize();
+  after_finalize();
+  return error;
+}
+
+#define REAL(twin, Type) \
+  ((Type)hopcast_find_fortran(__func__, (FortranEntry)(twin), __builtin_return_address(0)))
+
+typedef void (*Plain)(MPI_Fint*);
+typedef void (*Threaded)(MPI_Fint*, MPI_Fint*, MPI_Fint*);
+
+// `error` is optional in mpi_f08.
+#define FORTRAN_SESSION(prefix, suffix)                                                           \
+  extern void prefix##init##suffix(MPI_Fint*) __attribute__((weak));                              \
+  extern void prefix##init_thread##suffix(MPI_Fint*, MPI_Fint*, MPI_Fint*) __attribute__((weak)); \
+  extern void prefix##finalize##suffix(MPI_Fint*) __attribute__((weak));                          \
+  EXPORT void mpi_init##suffix(MPI_Fint* error) {                                                 \
+    before_init();                                                                                \
+    REAL(prefix##init##suffix, Plain)(error);                                                     \
+    after_init(error ? *error : MPI_SUCCESS);                                                     \
+  }                                                                                               \
+  EXPORT void mpi_init_thread##suffix(MPI_Fint* required, MPI_Fint* provided, MPI_Fint* error) {  \
+    before_init();                                                                                \
+    REAL(prefix##init_thread##suffix, Threaded)(required, provided, error);                       \
+    after_init(error ? *error : MPI_SUCCESS);                                                     \
+  }                                                                                               \
+  EXPORT void mpi_finalize##suffix(MPI_Fint* error) {                                             \
+    before_finalize(__builtin_return_address(0));                                                 \
+    REAL(prefix##finalize##suffix, Plain)(error);                                                 \
+    after_finalize();                                                                             \
+  }
+
+FORTRAN_SESSION(pmpi_, _)
+#ifdef OPEN_MPI
+FORTRAN_SESSION(pmpi_, _f08_)
+#else
+FORTRAN_SESSION(pmpir_, _f08_)
+#endif

@@ -1,0 +1,1 @@
+"""Turns records of a run into a loop-folded trace."""

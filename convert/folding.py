@@ -1,0 +1,78 @@
+"""The path from any reader to a trace folder: fold, repair if need be, find the steps, seal."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hopcast import _native, store
+from hopcast.manifest import Info
+from hopcast.packed import Ints, PackedWriter
+from hopcast.trace import Trace, seal, site_name, untimed_programs
+
+
+NO_CUTOFF = np.iinfo(np.int64).max
+
+
+def fold(source: _native.Source, folder: Path) -> _native.Converter:
+    """Reads every rank. The times go straight to `folder`, so they never fill the memory."""
+    converter = _native.Converter(source)
+    with (
+        PackedWriter(store.table_path(folder, "gaps")) as gaps,
+        PackedWriter(store.table_path(folder, "durations")) as durations,
+    ):
+        while not converter.done():
+            times = converter.advance()
+            gaps.write(times["gaps"])
+            durations.write(times["durations"])
+    return converter
+
+
+@dataclass
+class Draft:
+    folder: Path
+    columns: store.Columns
+    sites: pa.Table
+
+    def is_balanced(self) -> bool:
+        return untimed_programs(self.columns, self.sites).census(_native.Slice()).balanced
+
+    def repair(self, cutoffs: Ints) -> int:
+        """Ends each rank at its cut-off, and returns how many operations lost their partners."""
+        times = store.read_columns(self.folder, store.TIMES, store.checksums(self.folder))
+        names = [site_name(site) for site in self.sites.to_pylist()]
+        return self.refold(
+            _native.Programs(self.columns | times, names), cutoffs, np.arange(len(names))
+        )
+
+    def refold(self, programs: _native.Programs, cutoffs: Ints, sites: Ints) -> int:
+        source = _native.RepairedSource(programs, cutoffs, sites)
+        converter = fold(source, self.folder)
+        self.columns |= converter.columns()
+        self.sites = self.sites.take(np.array([old for _, _, old in converter.sites()], np.int64))
+        return source.dropped()
+
+    def finish(self, **description: Any) -> Info:
+        step_loops = _native.find_step_loops(untimed_programs(self.columns, self.sites))
+        columns = self.columns | {"programs.step_loop": step_loops}
+        return seal(self.folder, columns, self.sites, **description)
+
+
+def by_source_line(trace: Trace, folder: Path) -> Trace:
+    """The same run, with the sites of one line, or of one function if lines are unknown, as one.
+
+    Compilers copy calls when they unroll loops, and do so differently in each build.
+    """
+    first: dict[tuple[object, ...], int] = {}
+    places = trace.sites.drop_columns("offset").to_pylist()
+    sites = [first.setdefault(tuple(place.values()), n) for n, place in enumerate(places)]
+    if len(first) == len(sites):
+        return trace
+    draft, info = Draft(folder, {}, trace.sites), trace.info
+    draft.refold(trace.programs, np.full(info.ranks, NO_CUTOFF), np.array(sites))
+    draft.finish(
+        partial=info.partial, origin=info.origin, unmodelled=info.unmodelled, caveats=info.caveats
+    )
+    return Trace(folder, trace.name)

@@ -1,0 +1,154 @@
+#include "convert/native/assembler.hpp"
+
+#include <algorithm>
+
+#include "hopcast/native/communicator.hpp"
+#include "hopcast/native/error.hpp"
+
+namespace hopcast {
+namespace {
+
+// A run that broke off may leave a communicator with members that never recorded joining it. Its
+// places are filled from the lowest ranks outside it; they make no calls on it, so repair removes
+// every call that would involve them.
+Values with_gaps_filled(Values members) {
+  if (std::ranges::find(members, -1) == members.end()) return members;
+  Values known = members;
+  std::ranges::sort(known);
+  std::int64_t outsider = 0;
+  for (std::int64_t& member : members) {
+    if (member >= 0) continue;
+    while (std::ranges::binary_search(known, outsider)) ++outsider;
+    member = outsider++;
+  }
+  return members;
+}
+
+}  // namespace
+
+Values Assembler::join_communicators(const FoldedRank& rank) {
+  Values ids;
+  for (const Membership& joined : rank.communicators) {
+    const std::int64_t parent = joined.parent < 0 ? joined.parent : ids.at(joined.parent);
+    const std::uint32_t id =
+        group_ids_({parent, joined.ordinal, static_cast<std::int64_t>(joined.colour), joined.size});
+    if (id == groups_.size()) groups_.push_back({Values(joined.size, -1), joined.second_group});
+    std::int64_t& place = groups_[id].members.at(joined.index);
+    if (place >= 0) {
+      refuse("ranks ", place, " and ", ranks_.size(), " claim one place in a communicator");
+    }
+    place = std::ssize(ranks_);
+    ids.push_back(id);
+  }
+  return ids;
+}
+
+Values Assembler::store_lists(const FoldedRank& rank) {
+  Values starts;
+  for (const Values& list : rank.lists) {
+    const std::uint32_t id = list_ids_(list);
+    if (id == list_starts_.size()) {
+      list_starts_.push_back(std::ssize(lists_));
+      lists_.push_back(std::ssize(list));
+      lists_.insert(lists_.end(), list.begin(), list.end());
+    }
+    starts.push_back(list_starts_[id]);
+  }
+  return starts;
+}
+
+void Assembler::add(FoldedRank rank) {
+  const Values communicators = join_communicators(rank);
+  const Values lists = store_lists(rank);
+  for (Call& call : rank.calls) {
+    call[Field::communicator] = communicators.at(call[Field::communicator]);
+    for (const Field list : {Field::requests, Field::outgoing, Field::incoming}) {
+      call[list] = lists[call[list]];
+    }
+  }
+  Values sites(rank.sites.size(), -1);
+  Values shape;
+  for (FoldedRank::Step& node : rank.nodes) {
+    if (node.site >= 0) {
+      std::int64_t& id = sites.at(node.site);
+      if (id < 0) id = site_ids_.try_emplace(rank.sites[node.site], site_ids_.size()).first->second;
+      node.site = static_cast<std::int32_t>(id);
+    }
+    shape.insert(shape.end(), {static_cast<std::int64_t>(node.action), node.site, node.body});
+  }
+  for (const auto& [function, count] : rank.unmodelled) unmodelled_[function] += count;
+  programs_.push_back(shapes_(shape));
+  first_calls_.push_back(calls_);
+  calls_ += std::ssize(rank.gaps);
+
+  FoldedRank& kept = ranks_.emplace_back();
+  kept.nodes = std::move(rank.nodes);
+  kept.calls = std::move(rank.calls);
+}
+
+void Assembler::write_program(const std::vector<std::size_t>& members, ExpressionPool& pool,
+                              Columns& columns) const {
+  std::array<Values*, kFieldCount> fields{};
+  for (std::size_t f = 0; f < kFieldCount; ++f) {
+    fields[f] = &columns[concatenate("nodes.", kFieldNames[f])];
+  }
+  Values& actions = columns["nodes.action"];
+  Values& sites = columns["nodes.site"];
+  Values& bodies = columns["nodes.body"];
+  const ExpressionId member = pool.variable(Operator::member);
+  std::vector<Values> series(members.size());
+  std::vector<ValueSpan> views(members.size());
+
+  const auto encode = [&](std::size_t node, Field field) -> ExpressionId {
+    const bool is_loop = ranks_[members[0]].nodes[node].action == Action::loop;
+    if (is_loop != (field == Field::trips)) return -1;
+    if (field == Field::gap) return pool.variable(Operator::recorded_gap);
+    if (field == Field::duration) return pool.variable(Operator::recorded_duration);
+    bool applies = false;
+    for (std::size_t m = 0; m < members.size(); ++m) {
+      const FoldedRank& rank = ranks_[members[m]];
+      series[m].clear();
+      for (const std::int64_t entry : rank.nodes[node].cycle) {
+        series[m].push_back(is_loop ? entry : rank.calls[entry][field]);
+        applies |= series[m].back() != kAbsentValues[static_cast<std::size_t>(field)];
+      }
+      views[m] = series[m];
+    }
+    return applies ? pool.series(views, member) : -1;
+  };
+
+  const std::vector<FoldedRank::Step>& nodes = ranks_[members[0]].nodes;
+  for (std::size_t node = 0; node < nodes.size(); ++node) {
+    actions.push_back(static_cast<std::int64_t>(nodes[node].action));
+    sites.push_back(nodes[node].site);
+    bodies.push_back(nodes[node].body);
+    for (std::size_t f = 0; f < kFieldCount; ++f) {
+      fields[f]->push_back(encode(node, static_cast<Field>(f)));
+    }
+  }
+  columns["programs.end"].push_back(std::ssize(actions));
+  columns["programs.step_loop"].push_back(-1);
+}
+
+Columns Assembler::columns() const {
+  Columns columns{
+      {"ranks.program", programs_}, {"ranks.first_call", first_calls_}, {"lists", lists_}};
+  std::vector<std::vector<std::size_t>> members(shapes_.size());
+  for (std::size_t rank = 0; rank < programs_.size(); ++rank)
+    members[programs_[rank]].push_back(rank);
+  ExpressionPool pool;
+  for (const auto& program : members) write_program(program, pool, columns);
+  pool.write(columns);
+  for (const Group& group : groups_) {
+    write_communicator(with_gaps_filled(group.members), group.second_group, columns);
+  }
+  return columns;
+}
+
+std::vector<Site> Assembler::sites() const {
+  std::vector<Site> sites(site_ids_.size());
+  for (const auto& [site, id] : site_ids_) sites[id] = site;
+  return sites;
+}
+
+}  // namespace hopcast

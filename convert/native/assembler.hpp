@@ -1,0 +1,49 @@
+// Joins folded ranks into a trace: ranks of one shape share a program.
+#pragma once
+
+#include <map>
+
+#include "convert/native/rank_log.hpp"
+#include "hopcast/native/expression_pool.hpp"
+
+namespace hopcast {
+
+class Assembler {
+ public:
+  // Ranks come in order. Their times are not kept here.
+  void add(FoldedRank rank);
+
+  // The tables of the trace, but for sites and times.
+  [[nodiscard]] Columns columns() const;
+
+  [[nodiscard]] std::vector<Site> sites() const;
+  [[nodiscard]] const std::map<std::string, std::int64_t>& unmodelled() const {
+    return unmodelled_;
+  }
+
+ private:
+  struct Group {
+    Values members;
+    std::int64_t second_group;
+  };
+
+  Values join_communicators(const FoldedRank& rank);
+  Values store_lists(const FoldedRank& rank);
+  void write_program(const std::vector<std::size_t>& members, ExpressionPool& pool,
+                     Columns& columns) const;
+
+  std::vector<FoldedRank> ranks_;
+  Values first_calls_;
+  std::int64_t calls_ = 0;
+  Values programs_;
+  Interner<Values, SequenceHash> shapes_;
+  std::map<Site, std::int32_t> site_ids_;
+  Interner<Values, SequenceHash> list_ids_;
+  Values list_starts_;
+  Values lists_;
+  Interner<Values, SequenceHash> group_ids_;
+  std::vector<Group> groups_;
+  std::map<std::string, std::int64_t> unmodelled_;
+};
+
+}  // namespace hopcast

@@ -1,0 +1,378 @@
+#include "convert/native/raw_rank.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace hopcast {
+namespace {
+
+constexpr std::size_t kMeetingsKept = 64;
+
+// A gap is as uncertain as the tracer's own cost, so it takes several times that to be trusted.
+constexpr double kTrustedGapInCosts = 5;
+
+// Requests that no MPI handle names. Real addresses are never this low.
+constexpr std::uint64_t kMessageAddress = 1;
+constexpr std::uint64_t kThreadAddress = 2;
+
+// Such a call is collective over the communicator that it makes, so that must be defined first.
+bool gathers(const RawRecord& record) {
+  return record.has(RAW_JOINED) && record.joined.kinship == RAW_BY_MEMBERS;
+}
+
+struct Known {
+  std::int64_t id = -1;  // given when it is first used, since most ranks never use MPI_COMM_SELF
+  Membership membership;
+  std::int64_t children = 0;
+  Values exposed_to;  // the peers of a window's open epochs
+  Values accessing;
+
+  [[nodiscard]] bool in_second_group() const {
+    return membership.second_group > 0 && membership.index >= membership.second_group;
+  }
+  [[nodiscard]] std::int64_t peer_base() const {
+    return in_second_group() ? 0 : membership.second_group;
+  }
+  [[nodiscard]] std::int64_t peer_count() const {
+    return in_second_group() ? membership.second_group : membership.size - membership.second_group;
+  }
+};
+
+struct Thread {
+  RawDecoder decoder;
+  RawRecord record;
+  bool begun = false;              // the record's start has been dealt with, but not its end
+  bool split = false;              // the call was logged as started, and awaits its wait
+  std::int64_t computed_then = 0;  // the rank's computation when this thread last left MPI
+
+  [[nodiscard]] std::int64_t next_event() const { return begun ? record.end : record.start; }
+};
+
+class RawRank {
+ public:
+  RawRank(Rank rank, RankReport& report) : report_(report) {
+    const RawProcess& process = report.process;
+    known_[process.world].membership = {.index = rank, .size = process.ranks};
+    known_[process.self].membership = {.ordinal = -1, .colour = hash_of(rank), .size = 1};
+    id_of(known_[process.world]);
+    trusted_gap_ = kTrustedGapInCosts * static_cast<double>(process.gap_cost) * process.ns_per_tick;
+  }
+
+  void read_one(Thread& thread) {
+    stream_ = &thread.decoder.stream();
+    while (thread.decoder.next(thread.record)) {
+      apply(thread.record, timed(thread.record, thread.record.computed, thread.record.end));
+    }
+  }
+
+  // Threads are merged in time into one program. A blocking call during which another thread acts
+  // becomes a start and a wait, so the merged order cannot deadlock.
+  void read_several(std::vector<Thread>& threads) {
+    std::vector<Thread*> live;
+    for (Thread& thread : threads) {
+      if (thread.decoder.next(thread.record)) live.push_back(&thread);
+    }
+    while (!live.empty()) {
+      const auto first = std::ranges::min_element(live, {}, &Thread::next_event);
+      Thread& thread = **first;
+      const bool overlapped = std::ranges::any_of(live, [&](const Thread* other) {
+        return other != &thread && other->next_event() < thread.record.end;
+      });
+      if (!step(thread, &thread == threads.data(), overlapped)) continue;
+      thread.begun = thread.split = false;
+      thread.computed_then = report_.computed;
+      if (!thread.decoder.next(thread.record)) live.erase(first);
+    }
+  }
+
+  FoldedRank finish() && {
+    requests_.finish();
+    FoldedRank rank = std::move(log_).fold();
+    rank.sites.resize(site_ids_.size());
+    for (const auto& [site, id] : site_ids_) rank.sites[id] = site;
+    rank.communicators = std::move(communicators_);
+    rank.unmodelled = std::move(unmodelled_);
+    return rank;
+  }
+
+ private:
+  // Deals with the thread's next event. True if that finishes its record.
+  bool step(Thread& thread, bool is_main, bool overlapped) {
+    RawRecord& record = thread.record;
+    stream_ = &thread.decoder.stream();
+    const RequestName own{std::bit_cast<std::uintptr_t>(&thread), kThreadAddress};
+    if (thread.split) {
+      const Completion done{.name = own, .bytes = record.received.bytes};
+      requests_.complete_all(timed(record, 0, record.end), std::array{done});
+      learn_communicator(record);
+      return true;
+    }
+    if (thread.begun) {
+      apply(record, timed(record, 0, record.end));
+      return true;
+    }
+    // Threads compute side by side. Another thread's time outside MPI may be idle, so it counts
+    // only since the last event; the main thread's counts unless another has covered it.
+    const std::int64_t gap = is_main ? record.computed - (report_.computed - thread.computed_then)
+                                     : std::min(record.computed, record.start - report_.end);
+    if (!overlapped) {
+      apply(record, timed(record, std::max<std::int64_t>(gap, 0), record.end));
+      return true;
+    }
+    Call call = timed(record, std::max<std::int64_t>(gap, 0), record.start);
+    const Action action = call.action;
+    const bool communicates =
+        is_collective(action) || (action >= Action::send && action <= Action::send_receive);
+    if (record.has(RAW_REQUEST) && record.site->style != Style::defining) {
+      apply(record, call);
+      return true;
+    }
+    thread.begun = true;
+    if (communicates && !record.has(RAW_REQUEST) && !paused_ && !gathers(record) &&
+        describe(record, call)) {
+      requests_.begin(call, own, 0);
+      thread.split = true;
+    } else {
+      unspent_gap_ += call[Field::gap];
+      unspent_duration_ += call[Field::duration];
+    }
+    return false;
+  }
+
+  // Gaps and durations add up to wall time, so that they can place any call in the run.
+  Call timed(const RawRecord& record, std::int64_t gap, std::int64_t end) {
+    RawSite& site = *record.site;
+    if (site.id < 0) site.id = site_ids_.try_emplace(site.site, site_ids_.size()).first->second;
+    Call call{.action = site.action, .site = site.id};
+    if (paused_) gap = 0;
+    const std::int64_t rest = std::max<std::int64_t>(end - accounted_ - gap, 0);
+    const std::int64_t duration = site.action == Action::io ? std::min(rest, record.worked) : rest;
+    call[Field::gap] = gap + std::exchange(unspent_gap_, 0);
+    call[Field::duration] = duration + std::exchange(unspent_duration_, 0);
+    accounted_ += gap + duration;
+    report_.end = end;
+    report_.computed += gap;
+    if (static_cast<double>(gap) < trusted_gap_) report_.computed_in_short_gaps += gap;
+    return call;
+  }
+
+  Known* find(std::uint64_t handle) {
+    if (handle != last_handle_ || last_known_ == nullptr) {
+      const auto found = known_.find(handle);
+      last_handle_ = handle;
+      last_known_ = found == known_.end() ? nullptr : &found->second;
+    }
+    return last_known_;
+  }
+
+  std::int64_t id_of(Known& known) {
+    if (known.id < 0) {
+      known.id = std::ssize(communicators_);
+      communicators_.push_back(known.membership);
+    }
+    return known.id;
+  }
+
+  [[nodiscard]] std::int64_t index_among_peers(const Known& known, std::int64_t peer) const {
+    if (peer < 0 || peer >= known.peer_count()) stream_->damaged("a peer is outside its group");
+    return peer + known.peer_base();
+  }
+
+  [[nodiscard]] std::int64_t peer(const Known& known, std::uint64_t code) const {
+    if (code == RAW_NO_PEER) return -1;
+    if (code == RAW_ANY) return kAny;
+    if (code == RAW_OWN_ROOT) return known.membership.index;
+    return index_among_peers(known, static_cast<std::int64_t>(code) - RAW_FIRST_PEER);
+  }
+
+  std::int64_t peer_list(const Known& known, Values list) {
+    for (std::size_t i = 0; i < list.size(); i += 2) list[i] = index_among_peers(known, list[i]);
+    return log_.list(list);
+  }
+
+  void describe_epoch(const RawRecord& record, Known& window, Call& call) {
+    if (record.has(RAW_OUTGOING)) window.exposed_to = record.outgoing;
+    if (record.has(RAW_INCOMING)) window.accessing = record.incoming;
+    if (!record.has(RAW_TAG)) return;
+    call[Field::tag] = 1;
+    if (record.tag == RAW_OUTGOING) {
+      call[Field::outgoing] = peer_list(window, window.accessing);
+    } else {
+      call[Field::incoming] = peer_list(window, window.exposed_to);
+    }
+  }
+
+  // Fills in the call's arguments. False if it has none, or if its communicator is unknown.
+  bool describe(const RawRecord& record, Call& call) {
+    if (!record.has(RAW_SEND) && !record.has(RAW_RECEIVE) && !record.has(RAW_COLLECTIVE)) {
+      return false;
+    }
+    if (call.action == Action::io) {
+      call[Field::bytes] = record.collective.bytes;
+      return true;
+    }
+    Known* known = find(record.communicator);
+    if (known == nullptr) return false;
+    call[Field::communicator] = id_of(*known);
+    const auto tag = [](std::uint64_t code) {
+      return code < RAW_FIRST_PEER ? kAny : static_cast<std::int64_t>(code) - RAW_FIRST_PEER;
+    };
+    if (record.has(RAW_SEND) && record.sent.peer != RAW_NO_PEER) {
+      call[Field::destination] = peer(*known, record.sent.peer);
+      call[Field::tag] = tag(record.sent.tag);
+      call[Field::bytes] = record.sent.bytes;
+    }
+    if (record.has(RAW_RECEIVE) && record.received.peer != RAW_NO_PEER) {
+      call[Field::source] = peer(*known, record.received.peer);
+      call[Field::receive_tag] = tag(record.received.tag);
+      call[Field::receive_bytes] = record.received.bytes;
+    }
+    if (record.has(RAW_COLLECTIVE)) {
+      call[Field::root] = peer(*known, record.collective.peer);
+      call[Field::bytes] = record.collective.bytes;
+      call[Field::receive_bytes] = static_cast<std::int64_t>(record.collective.tag);
+    }
+    if (record.has(RAW_OUTGOING)) call[Field::outgoing] = peer_list(*known, record.outgoing);
+    if (record.has(RAW_INCOMING)) call[Field::incoming] = peer_list(*known, record.incoming);
+    if (call.action == Action::signal) describe_epoch(record, *known, call);
+    return true;
+  }
+
+  void learn_communicator(const RawRecord& record) {
+    const bool duplicated = record.has(RAW_DUPLICATED);
+    if (!duplicated && !record.has(RAW_JOINED) && !record.has(RAW_FOREIGN)) return;
+    const std::uint64_t handle = record.has(RAW_JOINED) ? record.joined.handle : record.handle;
+    Known* parent = record.has(RAW_COLLECTIVE) ? find(record.communicator) : nullptr;
+    std::optional<Membership> joined;
+    if (gathers(record)) {
+      joined = record.joined.membership;
+      joined->ordinal = ++gatherings_[joined->colour];
+    } else if (parent != nullptr && !record.has(RAW_FOREIGN)) {
+      joined = duplicated ? parent->membership : record.joined.membership;
+      if (duplicated) joined->colour = 0;
+      joined->parent = id_of(*parent);
+      joined->ordinal = parent->children++;
+    }
+    last_known_ = nullptr;
+    if (joined && joined->size > 0) {
+      known_[handle] = {};
+      known_[handle].membership = *joined;
+    } else {
+      known_.erase(handle);
+    }
+  }
+
+  void control(const RawRecord& record, Call& call) {
+    call[Field::tag] = record.tag > INT32_MAX ? -1 : static_cast<std::int64_t>(record.tag);
+    if (call[Field::tag] == 0) requests_.abandon_all(call);
+    if (call[Field::tag] == 0 || call[Field::tag] == 1) paused_ = call[Field::tag] == 0;
+    report_.paused |= paused_;
+    requests_.add(call);
+  }
+
+  // Replay reads `call`; what cannot be replayed stays in the trace as time alone.
+  void communicate(const RawRecord& record, Call call) {
+    const Call timing{call.values, Action::local, call.site};
+    const bool described = describe(record, call);
+    const Known* known = described ? find(record.communicator) : nullptr;
+    const std::int64_t peer_base = known == nullptr ? 0 : known->peer_base();
+    if (!described && call.action != Action::io) {
+      const bool has_communicator =
+          record.has(RAW_SEND) || record.has(RAW_RECEIVE) || record.has(RAW_COLLECTIVE);
+      if (has_communicator || record.site->style == Style::unmodelled) {
+        ++unmodelled_[record.site->site.function];
+      }
+      requests_.add(timing);
+    } else if (record.site->style == Style::persistent) {
+      requests_.define(call, record.request.handle, peer_base);
+      requests_.add(timing);
+    } else if (paused_) {
+      requests_.add(timing);
+    } else if (record.has(RAW_REQUEST)) {
+      requests_.begin(call, record.request, peer_base);
+    } else if (record.has(RAW_MESSAGE) && call[Field::source] >= 0) {
+      requests_.begin(call, {record.handle, kMessageAddress}, peer_base);
+    } else {
+      note_meeting(record, call);
+      requests_.add(call);
+    }
+  }
+
+  void note_meeting(const RawRecord& record, const Call& call) {
+    const bool synchronizes = call.action == Action::barrier ||
+                              (call.action == Action::allreduce && call[Field::bytes] > 0 &&
+                               record.site->style != Style::defining);
+    if (synchronizes && call[Field::communicator] == 0 && report_.meetings.size() < kMeetingsKept) {
+      report_.meetings.push_back({record.start, record.end});
+    }
+  }
+
+  void receive_matched(const RawRecord& record, Call call) {
+    const RequestName message{record.handle, kMessageAddress};
+    if (record.has(RAW_REQUEST)) {
+      requests_.rename(message, record.request);
+      call.action = Action::local;
+      requests_.add(call);
+    } else {
+      requests_.complete_all(call, std::array{Completion{message}});
+    }
+  }
+
+  void apply(const RawRecord& record, Call call) {
+    report_.finalized |= record.has(RAW_FINALIZED);
+    if (gathers(record)) learn_communicator(record);
+    if (call.action == Action::wait && record.has(RAW_MESSAGE)) {
+      receive_matched(record, call);
+    } else if (call.action == Action::wait) {
+      requests_.complete_all(call, record.completed);
+    } else if (call.action == Action::wait_any) {
+      requests_.complete_any(call, record.completed, record.handle);
+    } else if (call.action == Action::release && record.has(RAW_REQUEST)) {
+      requests_.release(call, record.request);
+    } else if (call.action == Action::mark && record.has(RAW_TAG)) {
+      control(record, call);
+    } else if (record.site->style == Style::start) {
+      requests_.start(call, record.started);
+    } else {
+      communicate(record, call);
+    }
+    if (!gathers(record)) learn_communicator(record);
+  }
+
+  RankReport& report_;
+  RankLog log_;
+  Requests requests_{log_};
+  const RawStream* stream_ = nullptr;
+  std::map<Site, std::int32_t> site_ids_;
+  std::unordered_map<std::uint64_t, Known> known_;
+  std::uint64_t last_handle_ = 0;
+  Known* last_known_ = nullptr;
+  std::unordered_map<std::uint64_t, std::int64_t> gatherings_;
+  std::vector<Membership> communicators_;
+  std::map<std::string, std::int64_t> unmodelled_;
+  std::int64_t accounted_ = 0;
+  std::int64_t unspent_gap_ = 0;
+  std::int64_t unspent_duration_ = 0;
+  double trusted_gap_ = 0;
+  bool paused_ = false;
+};
+
+}  // namespace
+
+FoldedRank read_raw_rank(std::vector<RawStream> streams, Rank rank, RankReport& report) {
+  report.process = read_process(streams.at(0));
+  if (rank >= report.process.ranks) streams[0].damaged("the rank is outside its own job");
+  std::vector<Thread> threads;
+  threads.reserve(streams.size());
+  for (RawStream& stream : streams) threads.push_back({{std::move(stream), report.process}, {}});
+  report.threads = std::ssize(threads);
+  RawRank reader(rank, report);
+  if (threads.size() == 1) {
+    reader.read_one(threads[0]);
+  } else {
+    reader.read_several(threads);
+  }
+  return std::move(reader).finish();
+}
+
+}  // namespace hopcast

@@ -1,0 +1,91 @@
+#include "convert/native/step_loop.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "hopcast/native/census.hpp"
+
+namespace hopcast {
+namespace {
+
+// Checking a candidate takes a pass over the trace.
+constexpr std::size_t kMostCandidates = 3;
+
+// A short start-up loop is not the time-step loop of a run whose steps did not fold.
+constexpr double kLeastShareOfCalls = 0.02;
+
+struct Choice {
+  NodeId node = -1;
+  std::int64_t calls = 0;
+};
+
+// By trip count, the busiest outermost loop of one rank. Adds the rank's calls to `total`.
+std::map<std::int64_t, Choice> outermost_loops(const Trace& trace, Rank rank, std::int64_t& total) {
+  std::map<std::int64_t, Choice> loops;
+  Cursor cursor(trace, rank, {}, 0, Loops::report);
+  Choice current;
+  std::int64_t trips = 0;
+  for (Call call; cursor.next(call);) {
+    if (current.node < 0 || cursor.node() >= trace.nodes()[current.node].end) {
+      current = {cursor.node(), 0};
+      trips = call.action == Action::loop ? call[Field::trips] : 0;
+    }
+    if (call.action == Action::loop) continue;
+    ++total;
+    if (trips >= 2 && ++current.calls > loops[trips].calls) loops[trips] = current;
+  }
+  return loops;
+}
+
+bool steps_are_separate(const Trace& trace, const Values& loops, std::int64_t trips) {
+  // One sum for the start-up and one for each step; the shutdown then balances too.
+  std::vector<std::uint64_t> unmatched(trips + 1);
+  for (Rank rank = 0; rank < trace.ranks(); ++rank) {
+    const auto loop = static_cast<NodeId>(loops[trace.rank(rank).program]);
+    Cursor cursor(trace, rank, {}, kMatchingFields, Loops::report);
+    std::int64_t part = 0;
+    for (Call call; cursor.next(call) && cursor.node() < trace.nodes()[loop].end;) {
+      if (cursor.node() == loop && call[Field::trips] != trips) return false;
+      if (cursor.node() == loop + 1) ++part;
+      if (call.action != Action::loop) unmatched[part] += imbalance(trace, rank, call);
+    }
+  }
+  return std::ranges::all_of(unmatched, [](std::uint64_t sum) { return sum == 0; });
+}
+
+}  // namespace
+
+Values find_step_loops(const Trace& trace) {
+  struct Candidate {
+    std::int64_t trips = 0;
+    std::int64_t calls = 0;
+    Values loops;
+  };
+  std::map<std::int64_t, Candidate> by_trips;
+  std::int64_t total = 0;
+  for (Rank rank = 0; rank < trace.ranks(); ++rank) {
+    if (trace.rank(rank).member > 0) continue;
+    for (const auto& [trips, choice] : outermost_loops(trace, rank, total)) {
+      Candidate& candidate = by_trips[trips];
+      candidate.trips = trips;
+      candidate.calls += choice.calls;
+      candidate.loops.push_back(choice.node);
+    }
+  }
+  std::vector<Candidate> candidates;
+  for (auto& [trips, candidate] : by_trips) {
+    if (candidate.loops.size() == trace.programs().size() &&
+        static_cast<double>(candidate.calls) >= kLeastShareOfCalls * static_cast<double>(total)) {
+      candidates.push_back(std::move(candidate));
+    }
+  }
+  std::ranges::stable_sort(candidates, std::greater{}, &Candidate::calls);
+  candidates.resize(std::min(candidates.size(), kMostCandidates));
+  for (const Candidate& candidate : candidates) {
+    if (steps_are_separate(trace, candidate.loops, candidate.trips)) return candidate.loops;
+  }
+  Values none(trace.programs().size(), -1);
+  return none;
+}
+
+}  // namespace hopcast

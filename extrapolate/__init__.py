@@ -1,0 +1,1 @@
+"""Synthesizes the trace of a large run from several small ones."""

@@ -1,0 +1,85 @@
+"""Communicators that span whole axes of the grid: the world, its rows, its columns and so on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hopcast import _native
+from hopcast.extrapolate import grid as grids
+from hopcast.extrapolate.grid import Grid
+from hopcast.extrapolate.run import Run
+from hopcast.packed import Ints
+from hopcast.store import Columns
+
+
+@dataclass(frozen=True)
+class Family:
+    """Parallel communicators that cover the grid. `copy` tells apart those with equal members."""
+
+    spans: tuple[bool, ...]
+    copy: int
+
+    def shape(self, grid: Grid) -> Grid:
+        return tuple(extent if spans else 1 for extent, spans in zip(grid, self.spans, strict=True))
+
+    def size(self, grid: Grid) -> int:
+        return math.prod(self.shape(grid))
+
+    def index(self, positions: Ints, grid: Grid) -> Ints:
+        """Of the ranks at `positions`, within their own communicators."""
+        return grids.rank_at(positions, self.shape(grid))
+
+    def first_members(self, grid: Grid) -> Ints:
+        return grids.rank_at(grids.coordinates(np.arange(self.size(grid)), self.shape(grid)), grid)
+
+    def across(self) -> "Family":
+        return Family(tuple(not spans for spans in self.spans), 0)
+
+
+def find_families(run: Run) -> tuple[list[Family], Ints]:
+    """The families that the run uses, the world first, and each row's family."""
+    used, first_rows, of_row = np.unique(run.rows["communicator"], True, True)
+    families = {Family((True,) * len(run.grid), 0): 0}
+    copies: dict[tuple[object, ...], int] = {}
+    numbers = []
+    for communicator, row in zip(used, first_rows, strict=True):
+        members = run.members(communicator)
+        spans = tuple(map(bool, np.ptp(grids.coordinates(members, run.grid), axis=0)))
+        copy = copies[spans, members[0]] = copies.get((spans, members[0]), -1) + 1
+        family = Family(spans, copy)
+        between_groups = run.trace.columns["communicators.second_group"][communicator] > 0
+        if between_groups or not np.array_equal(
+            members - members[0], family.first_members(run.grid)
+        ):
+            raise run.refuse(
+                row,
+                f"uses a communicator that is not whole axes of the {grids.show(run.grid)} grid",
+            )
+        numbers.append(families.setdefault(family, len(families)))
+    return list(families), np.array(numbers)[of_row]
+
+
+def lay_out(families: list[Family], grid: Grid) -> tuple[Columns, list[Ints]]:
+    """The target's communicator tables, and for each family, each rank's communicator."""
+    positions = grids.coordinates(np.arange(math.prod(grid)), grid)
+    parts: list[Columns] = []
+    of_rank = []
+    communicators = ranges = 0
+    for family in families:
+        first = _native.communicator_columns([family.first_members(grid)])
+        origins = family.across().first_members(grid)
+        each = len(first["members.start"])
+        parts.append(
+            {
+                "members.start": np.add.outer(origins, first["members.start"]).ravel(),
+                "members.stride": np.tile(first["members.stride"], len(origins)),
+                "members.count": np.tile(first["members.count"], len(origins)),
+                "communicators.end": ranges + each * np.arange(1, len(origins) + 1),
+                "communicators.second_group": np.zeros(len(origins), np.int64),
+            }
+        )
+        of_rank.append(communicators + family.across().index(positions, grid))
+        communicators += len(origins)
+        ranges += each * len(origins)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, of_rank

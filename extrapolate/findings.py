@@ -1,0 +1,16 @@
+"""What an extrapolation tells its user."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Findings:
+    laws: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)  # repeated wherever the trace is used
+
+
+def listing(items: list[str], most: int = 3) -> str:
+    distinct = list(dict.fromkeys(items))
+    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return "; ".join(distinct[:most]) + more

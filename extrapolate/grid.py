@@ -1,0 +1,114 @@
+"""Cartesian process grids. As in MPI, the last dimension varies fastest."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hopcast.errors import HopcastError
+from hopcast.packed import Ints
+
+Grid = tuple[int, ...]
+
+MAX_DIMENSIONS = 4
+AXES = "xyzw"
+
+
+def show(grid: Grid) -> str:
+    return "x".join(map(str, grid))
+
+
+def coordinates(ranks: Ints, grid: Grid) -> Ints:
+    return np.stack(np.unravel_index(ranks, grid), axis=-1)
+
+
+def rank_at(positions: Ints, grid: Grid) -> Ints:
+    """Positions beyond an edge wrap round."""
+    return np.asarray(np.ravel_multi_index(tuple(positions.T), grid, mode="wrap"))
+
+
+def wrapped(offsets: Ints, grid: Grid) -> Ints:
+    """The shortest way round; half way counts as forwards."""
+    backwards = (np.array(grid) - 1) // 2
+    return np.asarray((offsets + backwards) % grid - backwards)
+
+
+def offsets(ranks: Ints, peers: Ints, grid: Grid) -> Ints:
+    return wrapped(coordinates(peers, grid) - coordinates(ranks, grid), grid)
+
+
+def factorizations(ranks: int, dimensions: int) -> Iterator[Grid]:
+    if dimensions == 1:
+        yield (ranks,)
+        return
+    small = [n for n in range(1, math.isqrt(ranks) + 1) if ranks % n == 0]
+    for extent in sorted({*small, *(ranks // n for n in small)}):
+        for rest in factorizations(ranks // extent, dimensions - 1):
+            yield (extent, *rest)
+
+
+def _irregularity(pairs: tuple[Ints, Ints], grid: Grid) -> tuple[int, int]:
+    """On the right grid, all ranks reach their peers by the same few, short steps."""
+    steps = offsets(*pairs, grid)
+    return len(np.unique(rank_at(steps, grid))), int(np.abs(steps).sum())
+
+
+def infer_grids(runs: Sequence[tuple[int, tuple[Ints, Ints]]]) -> list[Grid]:
+    """Takes each run's rank count and communicating pairs, in order of size.
+
+    The largest run settles the number of dimensions. Where a smaller one fits several grids
+    equally well, it gets the one most like the next larger run's.
+    """
+    ranks, pairs = runs[-1]
+    shapes = (g for d in range(1, MAX_DIMENSIONS + 1) for g in factorizations(ranks, d))
+    proper = (grid for grid in shapes if min(grid) > 1)
+    grids = [min(proper, key=lambda grid: _irregularity(pairs, grid))]
+    for ranks, pairs in runs[-2::-1]:
+        ranked = (
+            (_irregularity(pairs, grid), _distance(grid, np.log(grids[0])), grid[::-1])
+            for grid in factorizations(ranks, len(grids[0]))
+        )
+        grids.insert(0, min(ranked)[-1][::-1])
+    return grids
+
+
+def _distance(grid: Grid, logarithms: object) -> float:
+    return round(float(np.square(np.log(grid) - np.asarray(logarithms)).sum()), 9)
+
+
+def next_grid(grids: Sequence[Grid], ranks: int) -> Grid:
+    """Dimensions that never changed stay; the others keep their mean proportions."""
+    logarithms = np.log(grids)
+    grew = np.ptp(logarithms, axis=0) > 0
+    ideal = logarithms.mean(axis=0)
+    ideal[grew] += (math.log(ranks) - ideal.sum()) / grew.sum()
+    largest = np.array(grids[-1])
+    candidates = [
+        grid
+        for grid in factorizations(ranks, len(largest))
+        if np.where(grew, grid >= largest, grid == largest).all()
+    ]
+    if not candidates:
+        raise HopcastError(
+            f"{ranks:,} ranks make no grid that continues {', '.join(map(show, grids))}; choose "
+            "another count, or give --grid"
+        )
+    return min(candidates, key=lambda grid: (_distance(grid, ideal), grid[::-1]))
+
+
+def donors(template: Grid, target: Grid, reach: Ints) -> Ints:
+    """For each target rank, the template's rank in the same situation.
+
+    Ranks within `reach` of an edge map to that edge. The others cycle through an even number of
+    inner positions, which keeps red-black orderings intact.
+    """
+    along = []
+    for old, new, margin in zip(template, target, np.maximum(reach, 1), strict=True):
+        position = np.arange(new)
+        inner = old - 2 * margin
+        cycle = margin + (position - margin) % max(inner - inner % 2, 1)
+        middle = cycle if inner > 0 else position % old
+        far_edge = np.where(position >= new - margin, position - new + old, middle)
+        along.append(position if old == new else np.where(position < margin, position, far_edge))
+    mesh = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1)
+    return rank_at(mesh.reshape(-1, len(target)), template)

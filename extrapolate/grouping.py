@@ -1,0 +1,38 @@
+"""Group-by over integer columns."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopcast.packed import Ints
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+
+def groups(*keys: Ints) -> tuple[Ints, Ints]:
+    """Each row's group, numbered in the order of the keys, and each group's first row."""
+    order = np.lexsort(keys[::-1])
+    starts = np.arange(len(order)) == 0
+    for key in keys:
+        starts[1:] |= np.diff(key[order]) != 0
+    group = np.empty(len(order), np.int64)
+    group[order] = np.cumsum(starts) - 1
+    return group, order[starts]
+
+
+def order_of_appearance(values: Ints, *keys: Ints) -> Ints:
+    """For each row: how many distinct values came before its own, among rows with its keys."""
+    distinct, first_rows = groups(*keys, values)
+    owner, first_of_owner = groups(*(key[first_rows] for key in keys))
+    ordinal = np.empty(len(first_rows), np.int64)
+    ordinal[np.lexsort((first_rows, owner))] = np.arange(len(first_rows))
+    return np.asarray(ordinal - first_of_owner[owner])[distinct]
+
+
+def means(group: Ints, values: Ints | Floats) -> Floats:
+    return np.bincount(group, values) / np.maximum(np.bincount(group), 1)
+
+
+def is_constant_within(values: Ints, *keys: Ints) -> bool:
+    group, first_rows = groups(*keys)
+    return bool((values == values[first_rows][group]).all())

@@ -1,0 +1,107 @@
+"""Who talks to whom on the target grid."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hopcast.extrapolate import grid as grids
+from hopcast.extrapolate.communicators import Family
+from hopcast.extrapolate.grid import AXES, Grid
+from hopcast.extrapolate.grouping import Mask, groups, order_of_appearance
+from hopcast.extrapolate.run import Run
+from hopcast.packed import Ints
+
+
+def _stencil(run: Run, routine: int, seen_on: Grid) -> set[int]:
+    steps = run.steps[run.neighbourly & (run.routine == routine)]
+    # On an axis of one, an application may send to itself or not at all.
+    return set(np.unique(grids.rank_at(steps, seen_on)).tolist()) - {0}
+
+
+def check_stencils(runs: Sequence[Run], target: Grid) -> None:
+    """Refuses peers that are not the same few neighbours in every run."""
+    template = runs[-1]
+    ambiguous = (2 * template.steps == template.grid) & (np.array(target) != template.grid)
+    if ambiguous.any():
+        row, axis = np.argwhere(ambiguous)[0]
+        raise template.refuse(
+            row,
+            f"sends half way along axis {AXES[axis]} of the {grids.show(template.grid)} grid, which "
+            "could mean either direction or any distance; capture a run with more ranks on that axis",
+        )
+    routines, first_rows = np.unique(np.where(template.neighbourly, template.routine, -1), True)
+    for routine, row in zip(routines, first_rows, strict=True):
+        for run in runs[:-1]:
+            theirs, ours = (_stencil(r, routine, run.grid) for r in (run, template))
+            if not (theirs == ours or (theirs < ours and min(run.grid) < 3)):
+                raise template.refuse(
+                    row,
+                    f"reaches other neighbours on {grids.show(template.grid)} ranks than on "
+                    f"{grids.show(run.grid)}, so the runs are not one stencil on a Cartesian grid",
+                )
+
+
+def neighbour_tables(
+    run: Run, peer: str, families: list[Family], family: Ints, swept: Mask, target: Grid
+) -> tuple[list[Ints], Ints]:
+    """Tables of a peer for each target rank, and which of them each row uses."""
+    ranks = run.rows["rank"]
+    has_peer = (run.rows[peer] >= 0) & ~swept
+    relative = has_peer & ~run.to_leader(peer)
+    steps = grids.offsets(ranks, np.where(relative, run.rows[peer], ranks), run.grid)
+    table, first_rows = groups(has_peer.astype(np.int64) + relative, family * relative, *steps.T)
+    positions = grids.coordinates(np.arange(math.prod(target)), target)
+    tables = [
+        families[family[row]].index(positions + steps[row], target)
+        if relative[row]
+        else np.full(len(positions), 0 if has_peer[row] else -1)
+        for row in first_rows
+    ]
+    return tables, table
+
+
+def indices(run: Run, peer: str, families: list[Family], family: Ints) -> Ints:
+    """Each row's peer as an index in its communicator; -1 where it has none."""
+    result = np.full(len(family), -1)
+    for number, members in enumerate(families):
+        rows = (family == number) & (run.rows[peer] >= 0)
+        result[rows] = members.index(grids.coordinates(run.rows[peer][rows], run.grid), run.grid)
+    return result
+
+
+def scale_roots(runs: Sequence[Run], roots: Ints, new_sizes: Ints, swept: Mask) -> Ints:
+    """A root is the first rank, the last, or the same rank in every run."""
+    template = runs[-1]
+    roots = roots.copy()
+    moving = (roots > 0) & ~swept
+    for routine in np.unique(template.routine[moving]):
+        rows = moving & (template.routine == routine)
+        seen = [
+            set(np.unique(r.rows["root"][(r.routine == routine) & (r.rows["root"] != r.leader)]))
+            for r in runs
+        ]
+        if all(found == {run.ranks - 1} for found, run in zip(seen, runs, strict=True)):
+            roots[rows] = new_sizes[rows] - 1
+        elif any(found != seen[-1] for found in seen):
+            raise template.refuse(int(rows.argmax()), "has roots that move in no known way")
+    return roots
+
+
+def relabel_tags(run: Run) -> tuple[Ints, Ints]:
+    """Tags often contain the rank, so each becomes its place among the tags between two ranks."""
+    rows = run.rows
+    sends, receives = np.flatnonzero(rows["destination"] >= 0), np.flatnonzero(rows["source"] >= 0)
+
+    def both(of_send: str, of_receive: str) -> Ints:
+        return np.concatenate([rows[of_send][sends], rows[of_receive][receives]])
+
+    labels = order_of_appearance(
+        both("tag", "receive_tag"),
+        both("communicator", "communicator"),
+        both("rank", "source"),
+        both("destination", "rank"),
+    )
+    tags, receive_tags = rows["tag"].copy(), rows["receive_tag"].copy()
+    tags[sends], receive_tags[receives] = labels[: len(sends)], labels[len(sends) :]
+    return tags, receive_tags

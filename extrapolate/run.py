@@ -1,0 +1,146 @@
+"""A captured run as a flat table, with names for its calls that mean the same in every run."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from hopcast import _native
+from hopcast.errors import HopcastError
+from hopcast.extrapolate import grid as grids
+from hopcast.extrapolate.grid import Grid
+from hopcast.extrapolate.grouping import Mask, groups
+from hopcast.packed import Ints
+from hopcast.store import Columns
+from hopcast.trace import Trace
+
+# A flat table takes about 400 bytes a call while it is worked on.
+MAX_CALLS = 20_000_000
+
+LOOP = _native.ACTIONS.index("loop")
+IO = _native.ACTIONS.index("io")
+
+
+class Names:
+    """Numbers whatever it is given, alike for all runs."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+
+    def __call__(self, name: Hashable) -> int:
+        return self._numbers.setdefault(name, len(self._numbers))
+
+    def __getitem__(self, number: int) -> str:
+        return str(list(self._numbers)[number])
+
+
+@dataclass
+class Run:
+    trace: Trace
+    names: Names
+    grid: Grid = field(init=False)
+
+    def __post_init__(self) -> None:
+        info = self.trace.info
+        if info.partial:
+            raise HopcastError(
+                f"{self.trace.name} is partial, so it cannot be compared with others"
+            )
+        if info.calls > MAX_CALLS:
+            raise HopcastError(
+                f"{self.trace.name} has {info.calls:,} calls, and a run to extrapolate from may "
+                f"have {MAX_CALLS:,}; capture fewer steps"
+            )
+
+    @property
+    def ranks(self) -> int:
+        return self.trace.info.ranks
+
+    @cached_property
+    def rows(self) -> Columns:
+        """A row for each call and for each start of a loop."""
+        return self.trace.programs.flatten(_native.Slice(), True)
+
+    @cached_property
+    def routine_of_site(self) -> Ints:
+        """Addresses differ between builds, so a call is known by its function and its caller."""
+        sites = self.trace.sites.to_pylist()
+        names = [f"{s['function']} in {s['caller'] or s['module']}" for s in sites]
+        return np.array([*map(self.names, names), -1])
+
+    @cached_property
+    def routine(self) -> Ints:
+        return self.routine_of_site[self.rows["site"]]
+
+    def refuse(self, row: int, problem: str) -> HopcastError:
+        site = self.rows["site"][row + int(np.argmax(self.rows["site"][row:] >= 0))]
+        return HopcastError(f"{self.trace.name}: {self.trace.site_names[site]} {problem}")
+
+    def members(self, communicator: int) -> Ints:
+        columns = self.trace.columns
+        first, end = np.append(0, columns["communicators.end"])[communicator : communicator + 2]
+        start, stride, count = (
+            columns[f"members.{n}"][first:end] for n in ("start", "stride", "count")
+        )
+        within = np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count)
+        return np.asarray(np.repeat(start, count) + np.repeat(stride, count) * within)
+
+    @cached_property
+    def leader(self) -> Ints:
+        """For each row, the world rank of its communicator's first member."""
+        columns = self.trace.columns
+        first_ranges = np.append(0, columns["communicators.end"][:-1])
+        return np.asarray(columns["members.start"][first_ranges][self.rows["communicator"]])
+
+    def to_leader(self, peer: str) -> Mask:
+        """Calls by which many ranks reach the first of their communicator."""
+        return self._hub(self.rows[peer] >= 0, self.rows[peer], self.rows["rank"])
+
+    def from_leader(self, peer: str) -> Mask:
+        return self._hub(self.rows[peer] >= 0, self.rows["rank"], self.rows[peer])
+
+    def _hub(self, applies: Mask, centre: Ints, spoke: Ints) -> Mask:
+        hub = np.zeros(len(applies), bool)
+        for routine in np.unique(self.routine[applies]):
+            rows = applies & (self.routine == routine)
+            if (centre[rows] == self.leader[rows]).all():
+                hub[rows] = len(np.unique(spoke[rows])) > 2 * len(np.unique(centre[rows]))
+        return hub
+
+    @cached_property
+    def neighbourly(self) -> Mask:
+        """Sends whose destination is set by the sender's place in the grid."""
+        hub = self.to_leader("destination") | self.from_leader("destination")
+        return (self.rows["destination"] >= 0) & ~hub
+
+    def neighbour_pairs(self) -> tuple[Ints, Ints]:
+        ranks, peers = (self.rows[name][self.neighbourly] for name in ("rank", "destination"))
+        first_rows = groups(ranks, peers)[1]
+        return ranks[first_rows], peers[first_rows]
+
+    @cached_property
+    def steps(self) -> Ints:
+        """For each row, the offset in the grid to which it sends; zero if it does not."""
+        ranks = self.rows["rank"]
+        peers = np.where(self.neighbourly, self.rows["destination"], ranks)
+        return grids.offsets(ranks, peers, self.grid)
+
+    @cached_property
+    def matches(self) -> tuple[Ints, Ints]:
+        """The rows of all sends, and the row of each one's receive."""
+        rows = self.rows
+        probes = (rows["action"] == _native.ACTIONS.index("probe")) & (rows["request"] < 0)
+
+        def in_channel_order(applies: Mask, *channel: str) -> Ints:
+            chosen = np.flatnonzero(applies)
+            return chosen[np.lexsort([rows[name][chosen] for name in channel])]
+
+        return (
+            in_channel_order(
+                rows["destination"] >= 0, "tag", "destination", "rank", "communicator"
+            ),
+            in_channel_order(
+                (rows["source"] >= 0) & ~probes, "receive_tag", "rank", "source", "communicator"
+            ),
+        )

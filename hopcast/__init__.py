@@ -1,0 +1,1 @@
+"""How will an MPI application run on another network, at another scale? See hopcast.api."""

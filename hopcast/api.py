@@ -1,0 +1,258 @@
+"""hopcast's commands as Python functions.
+
+A trace is given by its path. Mistakes raise HopcastError; warnings go to the "hopcast" logger.
+Each function imports its own stage, so that a quick command does not load what a slow one needs.
+"""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
+
+from hopcast.errors import HopcastError
+from hopcast.manifest import Info, read_manifest
+from hopcast.output import MANIFEST, check_output, new_trace_folder, sibling
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from hopcast.capture.launch import Recording
+    from hopcast.replay.congestion import Congestion
+    from hopcast.replay.engines import Replay
+    from hopcast.replay.experiment import Experiment
+    from hopcast.trace import Trace
+
+log = logging.getLogger("hopcast")
+
+PathLike = str | Path
+
+
+@dataclass(frozen=True)
+class Capture:
+    exit_status: int
+    info: Info
+
+
+class CaptureFailedError(HopcastError):
+    """The job ran, but left no trace."""
+
+    def __init__(self, message: str, exit_status: int) -> None:
+        super().__init__(message)
+        self.exit_status = exit_status
+
+
+class ReplayOptions(TypedDict, total=False):
+    overrides: Iterable[str]
+    phase: str | None
+    steps: int | None
+    compute_scale: float
+    io: bool
+    recorded_order: bool
+
+
+def _warn(path: PathLike, described: Info) -> Info:
+    for warning in described.warnings:
+        log.warning("%s: %s", path, warning)
+    return described
+
+
+def _convert_into(source: Path, folder: Path) -> Info:
+    from hopcast.convert.raw import convert_raw, raw_files
+
+    if (source / MANIFEST).is_file():
+        shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        return read_manifest(source)[0]
+    if raw_files(source):
+        return convert_raw(source, folder)
+    if not source.exists():
+        raise HopcastError(f"{source} does not exist")
+    raise HopcastError(f"{source} is neither a .hop folder nor a folder of hopcast's raw records")
+
+
+def _locate(path: PathLike) -> Path:
+    """The trace at `path`, or the only one in that folder."""
+    source = Path(path)
+    inside = [] if (source / MANIFEST).is_file() else sorted(source.glob(f"*.hop/{MANIFEST}"))
+    if len(inside) > 1:
+        names = ", ".join(found.parent.name for found in inside)
+        raise HopcastError(f"{source} holds several traces; name one of {names}")
+    return inside[0].parent if inside else source
+
+
+@contextmanager
+def _as_hop(path: PathLike) -> Iterator[Path]:
+    source = _locate(path)
+    if (source / MANIFEST).is_file():
+        yield source
+        return
+    with tempfile.TemporaryDirectory(prefix="hopcast-") as folder:
+        _convert_into(source, Path(folder))
+        yield Path(folder)
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Trace]:
+    from hopcast.trace import Trace
+
+    with _as_hop(path) as folder:
+        trace = Trace(folder, str(path))
+        _warn(path, trace.info)
+        yield trace
+
+
+def convert(trace: PathLike, output: PathLike, *, force: bool = False) -> Info:
+    """Converts raw records to a .hop trace."""
+    with new_trace_folder(Path(output), force) as folder:
+        return _warn(output, _convert_into(_locate(trace), folder))
+
+
+def _collect_scratch(recording: Recording) -> None:
+    """After a crash, nobody has moved this node's file from the scratch folder."""
+    if recording.own_scratch is not None and recording.own_scratch.is_dir():
+        for file in recording.own_scratch.glob("*.raw"):
+            shutil.move(file, recording.raw / file.name)
+        recording.own_scratch.rmdir()
+
+
+def capture(
+    command: Sequence[PathLike],
+    output: PathLike,
+    *,
+    mpicc: PathLike | None = None,
+    scratch: PathLike | None = None,
+    max_bytes: float | None = None,
+    max_seconds: float | None = None,
+    force: bool = False,
+) -> Capture:
+    """Runs a launch line under the tracer, and converts what it recorded."""
+    from hopcast.capture.compilers import find_mpicc
+    from hopcast.capture.launch import Recording, run_job, tracing_environment
+    from hopcast.capture.library import tracer_for
+
+    words = [str(word) for word in command]
+    if not words or shutil.which(words[0]) is None:
+        raise HopcastError(f"there is no program {' '.join(words[:1])!r} to run")
+    check_output(Path(output), force)
+    tracer = tracer_for(find_mpicc(words, mpicc))
+    raw = sibling(Path(output), "raw")
+    raw.mkdir()
+    recording = Recording(raw, None if scratch is None else Path(scratch), max_bytes, max_seconds)
+    status = run_job(words, tracing_environment(tracer.shared, recording))
+    try:
+        _collect_scratch(recording)
+        if not any(raw.glob("*.raw")):
+            shutil.rmtree(raw)
+            raise CaptureFailedError(
+                "nothing was recorded: no process called MPI_Init through a shared MPI library. "
+                "For a statically linked program, see `hopcast tracer --help`",
+                status,
+            )
+        described = convert(raw, output, force=force)
+    except CaptureFailedError:
+        raise
+    except (HopcastError, OSError) as error:
+        advice = f"The records are kept in {raw}; `hopcast convert` takes that folder."
+        raise CaptureFailedError(f"{error}\n{advice}", status) from error
+    shutil.rmtree(raw)
+    return Capture(status, described)
+
+
+def info(trace: PathLike) -> Info:
+    with _as_hop(trace) as folder:
+        return _warn(trace, read_manifest(folder)[0])
+
+
+def pairs(trace: PathLike, *, phase: str | None = None, steps: int | None = None) -> pa.Table:
+    """The application's point-to-point traffic: source, destination, messages, bytes."""
+    import pyarrow as pa
+
+    with _opened(trace) as opened, opened.named_in_errors():
+        columns = opened.structure.pairs(opened.select(phase, steps))
+    return pa.table(
+        {name: columns[name] for name in ("source", "destination", "messages", "bytes")}
+    )
+
+
+@contextmanager
+def _comparable(path: PathLike) -> Iterator[Trace]:
+    from hopcast.convert.folding import by_source_line
+    from hopcast.trace import Trace
+
+    with _as_hop(path) as folder, tempfile.TemporaryDirectory(prefix="hopcast-") as refolded:
+        yield by_source_line(Trace(folder, str(path)), Path(refolded))
+
+
+def extrapolate(
+    traces: Sequence[PathLike],
+    output: PathLike,
+    *,
+    ranks: int | None = None,
+    grid: Sequence[int] | None = None,
+    steps: int | None = None,
+    force: bool = False,
+) -> Info:
+    """Synthesizes a larger run from three or more small ones. `origin` says how."""
+    from hopcast.extrapolate.extrapolation import extrapolate
+
+    if Path(output).resolve() in {_locate(trace).resolve() for trace in traces}:
+        raise HopcastError(f"{output} is one of the runs; choose another name")
+    with ExitStack() as stack, new_trace_folder(Path(output), force) as folder:
+        runs = [stack.enter_context(_comparable(trace)) for trace in traces]
+        return _warn(output, extrapolate(runs, ranks, grid, steps, folder))
+
+
+@contextmanager
+def _experiment(trace: PathLike, network: PathLike, options: ReplayOptions) -> Iterator[Experiment]:
+    from hopcast.replay.experiment import Experiment
+    from hopcast.replay.network_file import load_network
+
+    if unknown := options.keys() - ReplayOptions.__optional_keys__:
+        raise TypeError(f"unknown options: {', '.join(sorted(unknown))}")
+    machine = load_network(network, options.get("overrides", ()))
+    with _opened(trace) as opened, opened.named_in_errors():
+        experiment = Experiment(
+            opened,
+            machine,
+            opened.select(options.get("phase"), options.get("steps")),
+            options.get("compute_scale", 1.0),
+            options.get("io", True),
+            options.get("recorded_order", False),
+        )
+        experiment.warn_of_assumptions()
+        yield experiment
+
+
+def replay(
+    trace: PathLike,
+    network: PathLike,
+    *,
+    engine: str = "packet",
+    keep: PathLike | None = None,
+    **options: Unpack[ReplayOptions],
+) -> Replay:
+    """The run time on `network`, which is a TOML file or a preset's name."""
+    from hopcast.replay.engines import replay
+
+    with _experiment(trace, network, options) as experiment:
+        return replay(experiment, engine, None if keep is None else Path(keep))
+
+
+def congestion(
+    trace: PathLike,
+    network: PathLike,
+    *,
+    engine: str = "packet",
+    top: int = 10,
+    **options: Unpack[ReplayOptions],
+) -> Congestion:
+    """Where the run time goes, with the `top` links and call sites that wait most."""
+    from hopcast.replay.congestion import congestion
+
+    with _experiment(trace, network, options) as experiment:
+        return congestion(experiment, engine, top)

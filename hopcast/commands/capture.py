@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hopcast import api
+from hopcast.commands import options
+
+
+@click.command("capture", context_settings={"allow_interspersed_args": False})
+@options.output
+@options.recording
+@options.force
+@click.argument("launch_line", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.pass_context
+def command(
+    context: click.Context, launch_line: tuple[str, ...], output: Path, **settings: Any
+) -> None:
+    """Record a run: hopcast capture -o run.hop -- mpirun -n 8 ./app
+
+    The application's output and exit status are passed on unchanged.
+    """
+    try:
+        result = api.capture(launch_line, output, **settings)
+    except api.CaptureFailedError as error:
+        click.echo(f"Error: {error}", err=True)
+        context.exit(error.exit_status or 1)
+    click.echo(f"Wrote {output}: {result.info.ranks} ranks, {result.info.calls:,} calls.", err=True)
+    context.exit(result.exit_status)

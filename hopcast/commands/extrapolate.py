@@ -1,0 +1,33 @@
+import re
+from typing import Any
+
+import click
+
+from hopcast import api
+from hopcast.commands import options
+from hopcast.reporters import data, text
+
+
+def _grid(value: str) -> list[int]:
+    if not re.fullmatch(r"\s*[0-9]+(\s*[xX]\s*[0-9]+)*\s*", value):
+        raise ValueError(f"write the grid like 16x8, not {value!r}")
+    return [int(extent) for extent in value.lower().split("x")]
+
+
+@click.command("extrapolate")
+@click.argument("traces", nargs=-1, required=True, type=options.PATH)
+@click.option("--ranks", type=click.IntRange(min=1), help="The rank count to synthesize.")
+@click.option(
+    "--grid",
+    type=_grid,
+    metavar="16x8",
+    help="The process grid, last dimension varying fastest. By default, the runs' trend.",
+)
+@click.option("--steps", type=click.IntRange(1, 10**9), help="Repeat the time steps to this many.")
+@options.output
+@options.force
+@options.as_json
+def command(as_json: bool, **settings: Any) -> None:
+    """Synthesize a larger run from three or more small ones."""
+    info = api.extrapolate(**settings)
+    click.echo(data.as_json(info) if as_json else text.describe_trace(info))

@@ -1,0 +1,16 @@
+from typing import Any
+
+import click
+
+from hopcast import api
+from hopcast.commands import options
+from hopcast.reporters import data, text
+
+
+@click.command("replay")
+@options.experiment
+@click.option("--keep", type=options.PATH, help="A new folder in which to keep SST/macro's inputs.")
+def command(as_json: bool, **settings: Any) -> None:
+    """Predict a trace's run time on a network."""
+    result = api.replay(**settings)
+    click.echo(data.as_json(result) if as_json else text.describe_replay(result))

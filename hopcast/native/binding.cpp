@@ -1,0 +1,137 @@
+#include "hopcast/native/binding.hpp"
+
+#include <memory>
+
+#include "hopcast/native/census.hpp"
+#include "hopcast/native/flat.hpp"
+
+namespace hopcast {
+
+OutputArray to_numpy(Values values) {
+  auto owned = std::make_unique<Values>(std::move(values));
+  const nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<Values*>(p); });
+  Values& kept = *owned.release();
+  return OutputArray(kept.data(), {kept.size()}, owner);
+}
+
+OutputColumns to_numpy(Columns columns) {
+  OutputColumns arrays;
+  for (auto& [name, values] : columns) arrays.emplace(name, to_numpy(std::move(values)));
+  return arrays;
+}
+
+void check_for_interrupt() {
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+namespace {
+
+template <std::size_t N>
+std::vector<std::string> names(const std::array<std::string_view, N>& views) {
+  return {views.begin(), views.end()};
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const InputError& error) {
+    const nb::object type = nb::module_::import_("hopcast.errors").attr("HopcastError");
+    PyErr_Format(type.ptr(), "%s", error.what());
+  }
+}
+
+void bind_vocabulary(nb::module_& module) {
+  module.attr("ACTIONS") = names(kActionNames);
+  module.attr("FIELDS") = names(kFieldNames);
+  module.attr("OPERATORS") = names(kOperatorNames);
+  module.attr("MAX_RANKS") = kMaxRanks;
+
+  nb::enum_<Operator> operators(module, "Operator");
+  for (std::size_t code = 0; code < kOperatorNames.size(); ++code) {
+    operators.value(kOperatorNames[code].data(), static_cast<Operator>(code));
+  }
+  nb::enum_<Phase>(module, "Phase")
+      .value("all", Phase::all)
+      .value("startup", Phase::startup)
+      .value("loop", Phase::loop)
+      .value("shutdown", Phase::shutdown)
+      .value("marked", Phase::marked);
+  nb::class_<Slice>(module, "Slice")
+      .def(nb::init<>())
+      .def_rw("phase", &Slice::phase)
+      .def_rw("first_step", &Slice::first_step)
+      .def_rw("end_step", &Slice::end_step)
+      .def_rw("mark", &Slice::mark);
+}
+
+void bind_trace(nb::module_& module) {
+  nb::class_<Census>(module, "Census")
+      .def_ro("calls", &Census::calls)
+      .def_ro("messages", &Census::messages)
+      .def_ro("bytes", &Census::bytes)
+      .def_ro("collectives", &Census::collectives)
+      .def_ro("balanced", &Census::balanced);
+
+  nb::class_<Trace>(module, "Programs")
+      .def(
+          "__init__",
+          [](Trace* self, const nb::dict& arrays, std::vector<std::string> site_names) {
+            ColumnViews columns;
+            for (const auto [name, array] : arrays) {
+              columns[nb::cast<std::string>(name)] = view(nb::cast<InputArray>(array, false));
+            }
+            new (self) Trace(columns, std::move(site_names));
+          },
+          nb::keep_alive<1, 2>())
+      .def("has_io", &Trace::has_io)
+      .def("steps", &count_steps)
+      .def("census", &take_census, nb::call_guard<nb::gil_scoped_release>())
+      .def("pairs",
+           [](const Trace& trace, const Slice& slice) {
+             return to_numpy(without_gil([&] { return count_pairs(trace, slice); }));
+           })
+      .def("flatten", [](const Trace& trace, const Slice& slice, bool with_loops) {
+        const Loops loops = with_loops ? Loops::report : Loops::unfold;
+        return to_numpy(without_gil([&] { return flatten(trace, slice, loops); }));
+      });
+}
+
+void bind_expression_pool(nb::module_& module) {
+  nb::class_<ExpressionPool>(module, "ExpressionPool")
+      .def(nb::init<>())
+      .def("constant", &ExpressionPool::constant)
+      .def("variable", &ExpressionPool::variable)
+      .def("combine", &ExpressionPool::combine)
+      .def("lookup", [](ExpressionPool& pool, const InputArray& column,
+                        ExpressionId index) { return pool.lookup(view(column), index); })
+      .def("encode_column",
+           [](ExpressionPool& pool, const Trace& trace, const InputArray& ranks,
+              const InputArray& nodes, const InputArray& values, ExpressionId member) {
+             return to_numpy(
+                 encode_column(trace, view(ranks), view(nodes), view(values), member, pool));
+           })
+      .def("columns", [](const ExpressionPool& pool) {
+        Columns columns;
+        pool.write(columns);
+        return to_numpy(std::move(columns));
+      });
+
+  module.def("communicator_columns", [](const std::vector<InputArray>& communicators) {
+    Columns columns;
+    for (const InputArray& members : communicators) write_communicator(view(members), 0, columns);
+    return to_numpy(std::move(columns));
+  });
+}
+
+}  // namespace
+}  // namespace hopcast
+
+NB_MODULE(_native, module) {
+  nanobind::register_exception_translator(hopcast::translate_error);
+  hopcast::bind_vocabulary(module);
+  hopcast::bind_trace(module);
+  hopcast::bind_expression_pool(module);
+  hopcast::bind_convert(module);
+  hopcast::bind_replay(module);
+}

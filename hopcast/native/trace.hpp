@@ -1,0 +1,105 @@
+// A trace in program form, checked once so that the cursor can trust its structure.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "hopcast/native/call.hpp"
+#include "hopcast/native/columns.hpp"
+#include "hopcast/native/communicator.hpp"
+#include "hopcast/native/error.hpp"
+#include "hopcast/native/expression.hpp"
+
+namespace hopcast {
+
+using NodeId = std::int32_t;
+
+// A call or a loop. Nodes are stored in preorder: a loop's body follows it, up to `end`.
+struct Node {
+  Call constants;
+  std::array<ExpressionId, kFieldCount> expressions{};
+  NodeId end = 0;
+  FieldSet computed = 0;           // fields that are not constants
+  FieldSet changing = 0;           // fields that differ between executions, here or in the body
+  std::int32_t trip_counter = -1;  // for a loop whose trip count changes: which counter sums it
+};
+
+struct Program {
+  NodeId first = 0;
+  NodeId end = 0;
+  NodeId step_loop = -1;
+  std::int32_t trip_counters = 0;
+};
+
+struct RankEntry {
+  std::int32_t program = 0;
+  std::int32_t member = 0;
+  std::int64_t first_call = 0;
+};
+
+class Trace {
+ public:
+  // The viewed memory must outlive the trace.
+  Trace(const ColumnViews& columns, std::vector<std::string> site_names);
+
+  [[nodiscard]] Rank ranks() const { return static_cast<Rank>(ranks_.size()); }
+  [[nodiscard]] const RankEntry& rank(Rank rank) const { return ranks_[rank]; }
+  [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
+  [[nodiscard]] const std::vector<Program>& programs() const { return programs_; }
+  [[nodiscard]] const std::vector<Communicator>& communicators() const { return communicators_; }
+  [[nodiscard]] const std::vector<std::string>& site_names() const { return site_names_; }
+  [[nodiscard]] bool has_io() const { return has_io_; }
+  [[nodiscard]] bool has_recorded_times() const { return !gaps_.empty(); }
+
+  [[nodiscard]] const Communicator& communicator(const Call& call) const {
+    return communicators_[call[Field::communicator]];
+  }
+
+  // The world rank of the call's destination, source or root; -1 where it has none.
+  [[nodiscard]] Rank peer(const Call& call, Field field) const {
+    return call[field] < 0 ? -1 : communicator(call).world_rank(call[field]);
+  }
+
+  // The caller's own index in the call's communicator.
+  [[nodiscard]] Rank own_index(const Call& call, Rank rank) const;
+
+  [[nodiscard]] ValueSpan list(std::int64_t start) const {
+    const std::int64_t length = at(lists_, start);
+    if (length < 0 || length >= std::ssize(lists_) - start) damaged("a list overruns its table");
+    return lists_.subspan(start + 1, length);
+  }
+
+  [[nodiscard]] std::int64_t evaluate(ExpressionId id, const Position& position) const;
+
+  // Refuses a call whose values are out of range.
+  void check(const Call& call) const;
+
+  [[noreturn]] static void damaged(const char* cause) { refuse("the trace is damaged: ", cause); }
+
+ private:
+  static std::int64_t at(ValueSpan column, std::int64_t index) {
+    if (static_cast<std::uint64_t>(index) >= column.size()) damaged("an index is out of range");
+    return column[index];
+  }
+
+  std::vector<bool> read_expressions(const ColumnViews& columns);
+  void read_nodes(const ColumnViews& columns, const std::vector<bool>& changes);
+  void read_programs(const ColumnViews& columns);
+  FieldSet link_body(NodeId first, NodeId end, std::size_t depth, Program& program);
+  void read_ranks(const ColumnViews& columns);
+  void read_communicators(const ColumnViews& columns);
+
+  std::vector<Expression> expressions_;
+  std::vector<Node> nodes_;
+  std::vector<Program> programs_;
+  std::vector<RankEntry> ranks_;
+  std::vector<Communicator> communicators_;
+  std::vector<std::string> site_names_;
+  ValueSpan values_;
+  ValueSpan lists_;
+  ValueSpan gaps_;
+  ValueSpan durations_;
+  bool has_io_ = false;
+};
+
+}  // namespace hopcast

@@ -1,0 +1,56 @@
+"""Long integer columns, stored as planes of bytes so that zstd can compress each plane alone."""
+
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+_BLOCK = 1 << 20
+_SCHEMA = pa.schema([("length", pa.int64()), ("base", pa.int64()), ("planes", pa.large_binary())])
+
+
+class PackedWriter:
+    def __init__(self, path: Path) -> None:
+        # Byte planes have few repeats to find; the fastest level does the entropy coding as well.
+        options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
+        self._sink = pa.OSFile(str(path), "wb")
+        self._file = pa.ipc.new_file(self._sink, _SCHEMA, options=options)
+
+    def write(self, values: Ints) -> None:
+        for start in range(0, len(values), _BLOCK):
+            block = values[start : start + _BLOCK]
+            base = int(block.min())
+            width = ((int(block.max()) - base).bit_length() + 7) // 8
+            as_bytes = (block - base).astype("<i8", copy=False).view(np.uint8).reshape(-1, 8)
+            planes = np.ascontiguousarray(as_bytes[:, :width].T).tobytes()
+            self._file.write_batch(pa.record_batch([[len(block)], [base], [planes]], _SCHEMA))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+    ) -> None:
+        with self._sink:
+            self._file.close()
+
+
+def unpack(table: pa.Table) -> Ints:
+    lengths = table["length"].to_numpy()
+    if ((lengths < 1) | (lengths > _BLOCK)).any():
+        raise ValueError("a block has an impossible length")
+    values = np.zeros(lengths.sum(), "<i8")
+    blocks = np.split(values, np.cumsum(lengths)[:-1])
+    for block, base, planes in zip(blocks, table["base"].to_numpy(), table["planes"], strict=False):
+        as_bytes = block.view(np.uint8).reshape(-1, 8)
+        for k, plane in enumerate(
+            np.frombuffer(planes.as_buffer(), np.uint8).reshape(-1, len(block))
+        ):
+            as_bytes[:, k] = plane
+        block += base
+    return values

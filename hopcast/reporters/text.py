@@ -1,0 +1,38 @@
+"""Results as plain lines of text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hopcast.manifest import Info
+
+if TYPE_CHECKING:
+    from hopcast.replay.engines import Replay
+
+
+def describe_trace(info: Info) -> str:
+    facts: dict[str, object] = {
+        "ranks": f"{info.ranks:,}",
+        "calls": f"{info.calls:,}",
+        "messages": f"{info.messages:,}",
+        "bytes": f"{info.bytes:,}",
+        "collectives": f"{info.collectives:,} calls",
+        "steps": f"{info.steps:,}" if info.steps else "no time-step loop found",
+        "programs": f"{info.programs:,}",
+        "complete": "no" if info.partial else "yes",
+    }
+    facts |= {"origin" if name == "kind" else name: value for name, value in info.origin.items()}
+    lines = []
+    for name, value in facts.items():
+        for number, entry in enumerate(value if isinstance(value, list) else [value]):
+            lines.append(f"{'' if number else name:<13}{entry}")
+    return "\n".join(lines)
+
+
+def describe_replay(result: Replay) -> str:
+    from hopcast.units import show
+
+    return (
+        f"{show(result.time_s, 's')} on the {result.engine} engine: {result.ranks:,} ranks, "
+        f"{result.messages:,} messages, {show(result.bytes, 'B')}."
+    )

@@ -1,0 +1,129 @@
+"""A trace on disk, whatever its origin, and the parts of it that can be selected."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hopcast import _native, store
+from hopcast.errors import HopcastError
+from hopcast.manifest import Info, read_manifest, write_manifest
+from hopcast.store import Columns
+
+SITE_SCHEMA = pa.schema(
+    [
+        ("function", pa.string()),
+        ("caller", pa.string()),
+        ("file", pa.string()),
+        ("line", pa.int64()),
+        ("module", pa.string()),
+        ("offset", pa.int64()),
+    ]
+)
+_NO_TIMES: Columns = dict.fromkeys(store.TIMES, np.empty(0, np.int64))
+
+
+def site_name(site: dict[str, Any]) -> str:
+    place = (
+        f"{site['file']}:{site['line']}"
+        if site["line"]
+        else f"{site['module']}+{site['offset']:#x}"
+    )
+    caller = f" in {site['caller']}" if site["caller"] else ""
+    return (
+        f"{site['function']}{caller} at {place}"
+        if site["module"]
+        else f"{site['function']}{caller}"
+    )
+
+
+def untimed_programs(columns: Columns, sites: pa.Table) -> _native.Programs:
+    return _native.Programs(columns | _NO_TIMES, [site_name(site) for site in sites.to_pylist()])
+
+
+def seal(folder: Path, columns: Columns, sites: pa.Table, **description: Any) -> Info:
+    """Writes all of a trace but the times that are already in `folder`."""
+    programs = untimed_programs(columns, sites)
+    census = programs.census(_native.Slice())
+    if not census.balanced:
+        raise HopcastError("some sends, receives or collectives would have no partner")
+    info = Info(
+        ranks=len(columns["ranks.program"]),
+        calls=census.calls,
+        messages=census.messages,
+        bytes=census.bytes,
+        collectives=census.collectives,
+        steps=programs.steps(),
+        programs=len(columns["programs.end"]),
+        **description,
+    )
+    absent = {k: v for k, v in _NO_TIMES.items() if not store.table_path(folder, k).exists()}
+    store.write_columns(folder, absent | columns)
+    store.write_table(folder, "sites", sites)
+    write_manifest(folder, info, store.checksums(folder))
+    return info
+
+
+class Trace:
+    def __init__(self, folder: Path, name: str | None = None) -> None:
+        self.folder = folder
+        self.name = name or str(folder)  # the user's word for it, if the folder is temporary
+        self.info, self._checksums = read_manifest(folder)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return store.read_columns(self.folder, store.TABLES + store.PACKED, self._checksums)
+
+    @cached_property
+    def sites(self) -> pa.Table:
+        return store.read_table(self.folder, "sites", self._checksums)
+
+    @cached_property
+    def site_names(self) -> list[str]:
+        return [site_name(site) for site in self.sites.to_pylist()]
+
+    @cached_property
+    def structure(self) -> _native.Programs:
+        """Enough for anything that does not read gaps or durations."""
+        return _native.Programs(self.columns | _NO_TIMES, self.site_names)
+
+    @cached_property
+    def programs(self) -> _native.Programs:
+        times = store.read_columns(self.folder, store.TIMES, self._checksums)
+        return _native.Programs(self.columns | times, self.site_names)
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except HopcastError as error:
+            if self.name in str(error):
+                raise
+            raise HopcastError(f"{self.name}: {error}") from error
+
+    def select(self, phase: str | None = None, steps: int | None = None) -> _native.Slice:
+        part = _native.Slice()
+        name = (phase or ("all" if steps is None else "loop")).lower()
+        if re.fullmatch("[0-9]{1,9}", name) and int(name) >= 2:
+            part.phase, part.mark = _native.Phase.marked, int(name)
+            if self.structure.census(part).calls == 0:
+                raise HopcastError(f"the run never called MPI_Pcontrol({name})")
+        elif name in {"all", "startup", "loop", "shutdown"}:
+            part.phase = _native.Phase[name]
+        else:
+            raise HopcastError(
+                f"there is no phase {phase!r}; choose startup, loop, shutdown, or a level of "
+                "MPI_Pcontrol from 2 up"
+            )
+        if steps is not None:
+            if name != "loop":
+                raise HopcastError(f"steps belong to the loop phase, not to {phase}")
+            if self.info.steps and not 1 <= steps <= self.info.steps:
+                raise HopcastError(f"the trace has steps 1 to {self.info.steps}, not {steps}")
+            part.end_step = steps
+        return part

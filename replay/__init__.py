@@ -1,0 +1,1 @@
+"""Replays a trace on a model of a network."""

@@ -1,0 +1,104 @@
+"""Splits a run's time by replaying it with one more cost each time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from hopcast import _native
+from hopcast._native import Model
+from hopcast.replay import engines, sstmacro
+from hopcast.replay.experiment import PICOSECOND, Experiment, run_time
+from hopcast.store import Columns
+
+_LINK_SCHEMA = pa.schema(
+    [(name, pa.string()) for name in ("from", "to", "class")]
+    + [(name, pa.int64()) for name in ("packets", "bytes")]
+    + [(name, pa.float64()) for name in ("utilization", "queued_s", "stalled_s")]
+)
+
+
+@dataclass(frozen=True)
+class Congestion(engines.Replay):
+    compute_s: float
+    io_s: float
+    transfer_s: float
+    endpoint_s: float
+    fabric_s: float
+    sstmacro_time_s: float | None
+    links: pa.Table
+    sites: pa.Table
+
+
+def _name_port(topology: _native.Topology, nodes: int, port: int) -> tuple[str, str, str]:
+    if port < topology.links():
+        start, end = map(topology.switch_name, topology.ends(port))
+        return start, end, topology.link_class(port)
+    ejects, node = divmod(port - topology.links(), nodes)
+    ends = f"node {node}", topology.switch_name(topology.switch_of(node))
+    return (ends[1], ends[0], "ejection") if ejects else (*ends, "injection")
+
+
+def _links(experiment: Experiment, outcome: Columns, top: int) -> pa.Table:
+    queued = outcome.get("queued", np.empty(0, np.int64))
+    worst = np.argsort(-queued, kind="stable")[: min(top, np.count_nonzero(queued))]
+    topology = experiment.network.topology.build()
+    rows = [
+        (
+            *_name_port(topology, experiment.nodes_used, int(outcome["port"][row])),
+            outcome["packets"][row],
+            outcome["bytes"][row],
+            outcome["busy"][row] / outcome["finished"].max(),
+            outcome["queued"][row] * PICOSECOND,
+            outcome["stalled"][row] * PICOSECOND,
+        )
+        for row in worst
+    ]
+    named = [dict(zip(_LINK_SCHEMA.names, row, strict=True)) for row in rows]
+    return pa.Table.from_pylist(named, _LINK_SCHEMA)
+
+
+def _sites(experiment: Experiment, ideal: Columns, contended: Columns, top: int) -> pa.Table:
+    waited = contended["mean_wait_at_site"]
+    added = waited - ideal["mean_wait_at_site"]
+    order = np.lexsort((-waited, -added))
+    worst = order[waited[order] > 0][:top]
+    names = [experiment.trace.site_names[site] for site in worst]
+    return pa.table(
+        {
+            "site": pa.array(names, pa.string()),
+            "wait_s": pa.array(waited[worst] * PICOSECOND),
+            "congestion_s": pa.array(added[worst] * PICOSECOND),
+        }
+    )
+
+
+def congestion(experiment: Experiment, engine: str, top: int) -> Congestion:
+    engines.check_engine(engine)
+    reference = sstmacro.simulate(experiment, None) if engine == "sstmacro" else None
+    instant = experiment.run(Model.instant)
+    endpoints = full = ideal = experiment.run(Model.ideal)
+    if engine != "ideal":
+        endpoints = experiment.run(Model.shared_endpoints)
+        full = experiment.run(Model.packet, statistics=True)
+    ends = [int(outcome["finished"].max()) for outcome in (instant, ideal, endpoints, full)]
+    compute, transfer, endpoint, fabric = (float(part) for part in np.diff([0, *ends]) / 1e12)
+    io = 0.0
+    if experiment.io and experiment.trace.programs.has_io():
+        io = compute - run_time(experiment.without_io().run(Model.instant))
+    messages, volume = experiment.traffic
+    return Congestion(
+        time_s=run_time(full),
+        ranks=experiment.trace.info.ranks,
+        messages=messages,
+        bytes=volume,
+        engine=engine,
+        compute_s=compute,
+        io_s=io,
+        transfer_s=transfer,
+        endpoint_s=endpoint,
+        fabric_s=fabric,
+        sstmacro_time_s=reference,
+        links=_links(experiment, full, top),
+        sites=_sites(experiment, ideal, full, top),
+    )

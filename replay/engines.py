@@ -1,0 +1,36 @@
+"""Runs an experiment on the chosen engine."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hopcast import _native
+from hopcast.errors import HopcastError
+from hopcast.replay import sstmacro
+from hopcast.replay.experiment import Experiment, run_time
+
+_NATIVE = {"packet": _native.Model.packet, "ideal": _native.Model.ideal}
+
+
+@dataclass(frozen=True)
+class Replay:
+    time_s: float
+    ranks: int
+    messages: int
+    bytes: int
+    engine: str
+
+
+def check_engine(engine: str, keep: Path | None = None) -> None:
+    if engine != "sstmacro" and engine not in _NATIVE:
+        raise HopcastError(f"there is no engine {engine!r}; choose packet, ideal or sstmacro")
+    if engine != "sstmacro" and keep is not None:
+        raise HopcastError("only the sstmacro engine has inputs to keep")
+
+
+def replay(experiment: Experiment, engine: str, keep: Path | None = None) -> Replay:
+    check_engine(engine, keep)
+    if engine == "sstmacro":
+        time = sstmacro.simulate(experiment, keep)
+    else:
+        time = run_time(experiment.run(_NATIVE[engine]))
+    return Replay(time, experiment.trace.info.ranks, *experiment.traffic, engine)

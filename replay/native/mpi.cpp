@@ -1,0 +1,336 @@
+#include "replay/native/mpi.hpp"
+
+#include <algorithm>
+
+namespace hopcast {
+namespace {
+
+// A rank that never waits would otherwise put its whole trace in flight at once.
+constexpr int kCallsBeforeYielding = 4096;
+
+// A transfer's identity: the rank, then which of its calls, then which message of that call.
+constexpr int kCallBits = 20;
+constexpr int kMessageBits = 18;
+
+Envelope envelope(Rank source, Rank destination, const Call& call, Field tag) {
+  return {source, destination, static_cast<std::int32_t>(call[Field::communicator]),
+          static_cast<std::int32_t>(call[tag] & INT32_MAX)};
+}
+
+}  // namespace
+
+Mpi::Mpi(const Trace& trace, const Playback& playback, const Machine& machine, Network& network)
+    : trace_(trace),
+      playback_(playback),
+      machine_(machine),
+      network_(network),
+      protocols_(network, requests_, machine.eager_limit) {
+  processes_.reserve(trace.ranks());
+  for (Rank rank = 0; rank < trace.ranks(); ++rank) {
+    processes_.push_back({.cursor = playback.cursor(trace, rank)});
+  }
+  outcome_.waited_at_site.resize(trace.site_names().size());
+}
+
+Outcome Mpi::run(const Heartbeat& heartbeat) && {
+  for (Rank rank = 0; rank < trace_.ranks(); ++rank) resume(rank);
+  network_.run(*this, heartbeat);
+  for (const Process& process : processes_) {
+    if (process.status != Status::finished) report_deadlock();
+    outcome_.finished.push_back(process.clock.time_since_epoch().count());
+  }
+  return std::move(outcome_);
+}
+
+void Mpi::delivered(Handle token, Instant time) {
+  if (time > kEndOfTime) refuse("the replay runs past 53 days of simulated time");
+  protocols_.delivered(token, time, [this](Handle request) { finished(request); });
+}
+
+void Mpi::alarm(Rank rank, Instant time) {
+  Process& process = processes_[rank];
+  if (process.status == Status::choosing && choose(rank, *process.held, time)) {
+    process.held.reset();
+    leave_call(process);
+    resume(rank);
+  } else if (process.status == Status::yielded && time == process.clock) {
+    resume(rank);
+  }
+}
+
+void Mpi::resume(Rank rank) {
+  Process& process = processes_[rank];
+  process.status = Status::running;
+  Call call;
+  for (int calls = 0; calls < kCallsBeforeYielding; ++calls) {
+    if (process.held) {
+      call = *std::exchange(process.held, nullptr);
+    } else if (process.cursor.next(call)) {
+      process.clock += playback_.delay(call);
+      if (process.clock > kEndOfTime) refuse("the replay runs past 53 days of simulated time");
+    } else {
+      process.status = Status::finished;
+      return;
+    }
+    process.entered = process.clock;
+    perform(rank, call);
+    if (process.awaited > 0) process.status = Status::waiting;
+    if (process.status != Status::running) return;
+    leave_call(process);
+  }
+  process.status = Status::yielded;
+  network_.set_alarm(rank, process.clock);
+}
+
+void Mpi::leave_call(Process& process) {
+  process.clock += std::exchange(process.receives, 0) * machine_.overhead;
+  if (process.clock == process.entered) return;
+  outcome_.waited_at_site[trace_.nodes()[process.cursor.node()].constants.site] +=
+      static_cast<double>((process.clock - process.entered).count());
+}
+
+void Mpi::perform(Rank rank, const Call& call) {
+  Process& process = processes_[rank];
+  switch (call.action) {
+    case Action::wait:
+      for (const std::int64_t slot : trace_.list(call[Field::requests])) {
+        await(process, take(process, slot));
+      }
+      return;
+    case Action::wait_any:
+      if (playback_.recorded_order) {
+        await(process, take(process, call[Field::request]));
+      } else if (!choose(rank, call, process.clock)) {
+        process.held = std::make_unique<Call>(call);
+        process.status = Status::choosing;
+      }
+      return;
+    case Action::release:
+      for (const std::int64_t slot : trace_.list(call[Field::requests]))
+        release(take(process, slot));
+      return;
+    case Action::probe:
+      if (call[Field::source] >= 0) {
+        probe(rank, call);
+        return;
+      }
+      break;
+    case Action::flush:
+    case Action::fence:
+    case Action::signal:
+      if (await_accesses(rank, call) && call.action != Action::flush) {
+        process.held = std::make_unique<Call>(call);
+        return;
+      }
+      break;
+    default:
+      break;
+  }
+
+  const Handle request = requests_.add({.done = process.clock, .rank = rank});
+  if (is_collective(call.action) || call.action == Action::signal) {
+    start_collective(rank, call, request);
+  } else if (call.action == Action::access) {
+    access(rank, call, request);
+  } else {
+    point_to_point(rank, call, request);
+  }
+  const std::int64_t slot = call[Field::request];
+  if (slot < 0) {
+    await(process, request);
+    return;
+  }
+  if (slot >= std::ssize(process.slots)) process.slots.resize(slot + 1);
+  release(std::exchange(process.slots[slot], request));
+}
+
+std::uint64_t Mpi::next_identity(Rank rank) {
+  const std::uint64_t call = processes_[rank].sends++ % (1U << kCallBits);
+  return (static_cast<std::uint64_t>(rank) << kCallBits | call) << kMessageBits;
+}
+
+void Mpi::point_to_point(Rank rank, const Call& call, Handle request) {
+  Process& process = processes_[rank];
+  if (call[Field::source] >= 0) {
+    protocols_.receive(envelope(trace_.peer(call, Field::source), rank, call, Field::receive_tag),
+                       process.clock, request);
+  }
+  if (call[Field::destination] >= 0) {
+    const Rank peer = trace_.peer(call, Field::destination);
+    process.clock += machine_.overhead;
+    protocols_.send({envelope(rank, peer, call, Field::tag), call[Field::bytes],
+                     next_identity(rank), process.clock},
+                    call.action == Action::synchronous_send,
+                    call.action == Action::buffered_send ? kNone : request);
+  }
+}
+
+// A matched probe goes on to post the receive of what it found.
+void Mpi::probe(Rank rank, const Call& call) {
+  Process& process = processes_[rank];
+  const Handle request = requests_.add({.done = process.clock, .rank = rank});
+  protocols_.probe(envelope(trace_.peer(call, Field::source), rank, call, Field::receive_tag),
+                   request);
+  await(process, request);
+  if (!call.receives()) return;
+  process.held = std::make_unique<Call>(call);
+  process.held->action = Action::receive;
+}
+
+void Mpi::access(Rank rank, const Call& call, Handle request) {
+  if (call[Field::root] < 0) return;
+  Process& process = processes_[rank];
+  process.clock += machine_.overhead;
+  Handle& epoch = epochs_[{rank, call[Field::communicator], call[Field::root]}];
+  if (epoch == kNone) epoch = requests_.add({.done = process.clock, .rank = rank});
+  protocols_.access({envelope(rank, trace_.peer(call, Field::root), call, Field::tag),
+                     call[Field::bytes], next_identity(rank), process.clock},
+                    std::clamp<std::int64_t>(call[Field::receive_bytes], 0, kMaxBytes),
+                    call[Field::request] < 0 ? kNone : request, epoch);
+}
+
+// True if there were any.
+bool Mpi::await_accesses(Rank rank, const Call& call) {
+  const bool ends_access = call[Field::tag] != 0 && call[Field::outgoing] != 0;
+  if (call.action == Action::signal && !ends_access) return false;
+  const std::int64_t window = call[Field::communicator];
+  const std::int64_t target = call[Field::root];
+  const auto first = epochs_.lower_bound({rank, window, target});
+  const auto end = epochs_.upper_bound({rank, window, target < 0 ? kMaxRanks : target});
+  const bool any = first != end;
+  for (auto epoch = first; epoch != end; ++epoch) await(processes_[rank], epoch->second);
+  epochs_.erase(first, end);
+  return any;
+}
+
+void Mpi::start_collective(Rank rank, const Call& call, Handle request) {
+  requests_[request].collective = running_.add(
+      {Collective(trace_, rank, call), 0, next_identity(rank),
+       static_cast<std::int32_t>(call[Field::communicator]), internal_tags_(rank, call)});
+  advance_collective(request);
+}
+
+// Posts rounds until one has to wait. True if the collective is over.
+bool Mpi::advance_collective(Handle request) {
+  Request& progress = requests_[request];
+  Running& running = running_[progress.collective];
+  const Communicator& members = trace_.communicators()[running.communicator];
+  while (progress.pending == 0) {
+    Instant now = progress.done += std::exchange(progress.receives, 0) * machine_.overhead;
+    if (!schedule(running.collective, running.round++, round_)) {
+      running_.remove(std::exchange(progress.collective, kNone));
+      return true;
+    }
+    for (const Rank peer : round_.receives) {
+      protocols_.receive(
+          {members.world_rank(peer), progress.rank, running.communicator, running.tag}, now,
+          request);
+    }
+    for (const auto& [peer, bytes] : round_.sends) {
+      now += machine_.overhead;
+      const Envelope to{progress.rank, members.world_rank(peer), running.communicator, running.tag};
+      protocols_.send({to, bytes, running.identity++, now}, false, request);
+    }
+    progress.done = std::max(progress.done, now);
+  }
+  return false;
+}
+
+// A slice may wait for a request that was made before it began.
+Handle Mpi::take(Process& process, std::int64_t slot) {
+  return slot >= 0 && slot < std::ssize(process.slots) ? std::exchange(process.slots[slot], kNone)
+                                                       : kNone;
+}
+
+void Mpi::await(Process& process, Handle request) {
+  if (request == kNone) return;
+  if (requests_[request].pending == 0) {
+    consume(process, request);
+  } else {
+    requests_[request].interest = Request::Interest::awaited;
+    ++process.awaited;
+  }
+}
+
+void Mpi::consume(Process& process, Handle request) {
+  process.clock = std::max(process.clock, requests_[request].done);
+  process.receives += requests_[request].receives;
+  requests_.remove(request);
+}
+
+void Mpi::release(Handle request) {
+  if (request == kNone) return;
+  requests_[request].interest = Request::Interest::released;
+  if (requests_[request].pending == 0) requests_.remove(request);
+}
+
+// Takes the first request of the set to finish, if no other could still turn out to be earlier.
+bool Mpi::choose(Rank rank, const Call& call, Instant known_until) {
+  Process& process = processes_[rank];
+  std::int64_t first = -1;
+  Instant earliest = kNever;
+  bool all_known = true;
+  for (const std::int64_t slot : trace_.list(call[Field::requests])) {
+    if (slot < 0 || slot >= std::ssize(process.slots) || process.slots[slot] == kNone) continue;
+    Request& request = requests_[process.slots[slot]];
+    if (request.pending > 0) {
+      request.interest = Request::Interest::watched;
+      all_known = false;
+    } else if (request.done < earliest) {
+      earliest = request.done;
+      first = slot;
+    }
+  }
+  if (all_known || earliest <= std::max(known_until, process.clock)) {
+    await(process, take(process, first));
+    return true;
+  }
+  if (first >= 0 && process.status != Status::choosing) network_.set_alarm(rank, earliest);
+  return false;
+}
+
+void Mpi::finished(Handle request) {
+  if (requests_[request].collective != kNone && !advance_collective(request)) return;
+  const Request done = requests_[request];
+  Process& process = processes_[done.rank];
+  if (done.interest == Request::Interest::released) {
+    requests_.remove(request);
+  } else if (done.interest == Request::Interest::watched && process.status == Status::choosing) {
+    network_.set_alarm(done.rank, std::max(done.done, process.clock));
+  } else if (done.interest == Request::Interest::awaited) {
+    consume(process, request);
+    if (--process.awaited > 0) return;
+    leave_call(process);
+    resume(done.rank);
+  }
+}
+
+void Mpi::report_deadlock() const {
+  constexpr std::size_t kRanksShown = 5;
+  std::map<Rank, std::string> needs;
+  protocols_.unmatched().for_each([&](const Message& message) {
+    const auto& [source, destination, communicator, tag] = message.envelope;
+    const std::string what = tag < 0 ? "its part of a collective" : concatenate("tag ", tag);
+    if (message.stage == Message::Stage::unsent) {
+      needs[destination] = concatenate("rank ", source, " to send ", what);
+    } else if (message.sender != kNone) {
+      needs.try_emplace(source, concatenate("rank ", destination, " to receive ", what, " (",
+                                            message.bytes, " bytes, not sent eagerly)"));
+    }
+  });
+  std::string lines;
+  std::size_t stuck = 0;
+  for (Rank rank = 0; rank < trace_.ranks(); ++rank) {
+    const Process& process = processes_[rank];
+    if (process.status == Status::finished || ++stuck > kRanksShown) continue;
+    const std::int32_t site = trace_.nodes()[process.cursor.node()].constants.site;
+    lines += concatenate("\n  rank ", rank, ", in call ", process.cursor.calls_read(), " (",
+                         trace_.site_names()[site], "), waits for ",
+                         needs.contains(rank) ? needs[rank] : "another rank");
+  }
+  refuse("the replay deadlocks with ", stuck, " of ", trace_.ranks(), " ranks waiting:", lines,
+         "\nA program that relies on sends being buffered needs a larger mpi.eager_limit; a phase "
+         "must not be cut while messages are on their way.");
+}
+
+}  // namespace hopcast

@@ -1,0 +1,84 @@
+// Layer 1, upper half: ranks running their calls.
+//
+// A rank runs ahead on its own clock until it needs something that is not yet known, so computing
+// costs no events.
+#pragma once
+
+#include <map>
+
+#include "replay/native/collectives.hpp"
+#include "replay/native/playback.hpp"
+#include "replay/native/protocols.hpp"
+
+namespace hopcast {
+
+struct Outcome {
+  Values finished;  // for each rank, in picoseconds
+  std::vector<double> waited_at_site;
+};
+
+class Mpi final : public Listener {
+ public:
+  Mpi(const Trace& trace, const Playback& playback, const Machine& machine, Network& network);
+
+  Outcome run(const Heartbeat& heartbeat) &&;
+
+ private:
+  enum class Status : std::uint8_t { running, waiting, choosing, yielded, finished };
+
+  struct Process {
+    Cursor cursor;
+    std::vector<Handle> slots;
+    std::unique_ptr<Call> held;  // a call that is resumed after its wait
+    Instant clock;
+    Instant entered;  // the call that it is in
+    std::uint64_t sends = 0;
+    std::int32_t awaited = 0;
+    std::int32_t receives = 0;
+    Status status = Status::running;
+  };
+
+  struct Running {
+    Collective collective;
+    std::int64_t round = 0;
+    std::uint64_t identity = 0;
+    std::int32_t communicator = 0;
+    std::int32_t tag = 0;
+  };
+
+  void delivered(Handle token, Instant time) override;
+  void alarm(Rank rank, Instant time) override;
+
+  void resume(Rank rank);
+  void perform(Rank rank, const Call& call);
+  void point_to_point(Rank rank, const Call& call, Handle request);
+  void probe(Rank rank, const Call& call);
+  void access(Rank rank, const Call& call, Handle request);
+  bool await_accesses(Rank rank, const Call& call);
+  void start_collective(Rank rank, const Call& call, Handle request);
+  bool advance_collective(Handle request);
+  void await(Process& process, Handle request);
+  void consume(Process& process, Handle request);
+  void release(Handle request);
+  bool choose(Rank rank, const Call& call, Instant known_until);
+  void finished(Handle request);
+  void leave_call(Process& process);
+  static Handle take(Process& process, std::int64_t slot);
+  std::uint64_t next_identity(Rank rank);
+  [[noreturn]] void report_deadlock() const;
+
+  const Trace& trace_;
+  const Playback& playback_;
+  const Machine& machine_;
+  Network& network_;
+  std::vector<Process> processes_;
+  Pool<Request> requests_;
+  Pool<Running> running_;
+  Protocols protocols_;
+  InternalTags internal_tags_;
+  Round round_;
+  std::map<std::array<std::int64_t, 3>, Handle> epochs_;  // by rank, window and target
+  Outcome outcome_;
+};
+
+}  // namespace hopcast

@@ -1,0 +1,51 @@
+// Layer 4: what MPI asks of a network model.
+#pragma once
+
+#include <functional>
+
+#include "replay/native/machine.hpp"
+#include "replay/native/pool.hpp"
+
+namespace hopcast {
+
+struct Transfer {
+  Rank source;
+  Rank destination;
+  std::int64_t bytes;      // at least one
+  std::uint64_t identity;  // 62 bits; orders transfers that reach a NIC at the same instant
+  Handle token;
+};
+
+class Listener {
+ public:
+  // Announced as soon as it is certain, which may be before `time`.
+  virtual void delivered(Handle token, Instant time) = 0;
+
+  // Rings only after every earlier delivery has been announced.
+  virtual void alarm(Rank rank, Instant time) = 0;
+
+ protected:
+  ~Listener() = default;
+};
+
+// Called now and then during a run; may throw to end it.
+using Heartbeat = std::function<void()>;
+
+class Network {
+ public:
+  Network() = default;
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  virtual ~Network() = default;
+
+  // These two never call the listener, and `time` may lie in the future.
+  virtual void send(const Transfer& transfer, Instant time) = 0;
+  virtual void set_alarm(Rank rank, Instant time) = 0;
+
+  // Until nothing is left to happen.
+  virtual void run(Listener& listener, const Heartbeat& heartbeat) = 0;
+};
+
+inline constexpr std::uint64_t kEventsInAHeartbeat = 1 << 20;
+
+}  // namespace hopcast

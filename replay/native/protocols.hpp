@@ -1,0 +1,172 @@
+// Layer 1, lower half: how a message gets from its send to its receive.
+//
+// Up to the eager limit, the send completes at once and the data travels unasked. Above it, as in
+// SST/macro: a header, the receiver's request, the payload, and a reply that completes the send.
+// All of this goes on outside MPI calls.
+#pragma once
+
+#include "replay/native/matcher.hpp"
+#include "replay/native/network.hpp"
+
+namespace hopcast {
+
+inline constexpr std::int64_t kControlBytes = 64;
+
+// Something a rank can wait for: one or more messages, or a whole collective.
+struct Request {
+  enum class Interest : std::uint8_t { none, awaited, watched, released };
+
+  Instant done;  // final once nothing is pending
+  Rank rank = 0;
+  std::int32_t pending = 0;
+  std::int32_t receives = 0;  // whose overhead is still to be paid
+  Handle collective = kNone;
+  Interest interest = Interest::none;
+};
+
+class Protocols {
+ public:
+  Protocols(Network& network, Pool<Request>& requests, std::int64_t eager_limit)
+      : network_(network), requests_(requests), eager_limit_(eager_limit) {}
+
+  struct Outgoing {
+    Envelope envelope;
+    std::int64_t bytes;
+    std::uint64_t identity;
+    Instant time;
+  };
+
+  // Each adds what it leaves to be done to `request`, which for a send may be kNone.
+  void send(const Outgoing& outgoing, bool synchronous, Handle request) {
+    Handle id = matcher_.first(outgoing.envelope);
+    if (id == kNone || messages_[id].stage != Message::Stage::unsent) {
+      matcher_.add(id = messages_.add({.envelope = outgoing.envelope}));
+    } else if (messages_[id].receiver != kNone) {
+      matcher_.remove(id);
+    }
+    Message& message = messages_[id];
+    message.bytes = outgoing.bytes;
+    message.identity = outgoing.identity;
+    if (!synchronous && outgoing.bytes <= eager_limit_) {
+      transmit(id, Message::Stage::eager, outgoing.time);
+    } else {
+      message.sender = owe(request);
+      transmit(id, Message::Stage::header, outgoing.time);
+    }
+  }
+
+  void receive(const Envelope& envelope, Instant time, Handle request) {
+    ++requests_[request].receives;
+    const Handle id = matcher_.first(envelope);
+    if (id == kNone || messages_[id].stage == Message::Stage::unsent) {
+      matcher_.add(messages_.add({.envelope = envelope, .ready = time, .receiver = owe(request)}));
+      return;
+    }
+    matcher_.remove(id);
+    Message& message = messages_[id];
+    message.ready = std::max(message.ready, time);
+    if (message.arrived && message.stage == Message::Stage::eager) {
+      extend(request, message.ready);
+      messages_.remove(id);
+      return;
+    }
+    message.receiver = owe(request);
+    if (message.arrived) transmit(id, Message::Stage::request, message.ready);
+  }
+
+  // Done when the next message that no receive has claimed has arrived, or its header has.
+  void probe(const Envelope& envelope, Handle request) {
+    const Handle id = matcher_.first(envelope);
+    if (id == kNone || messages_[id].stage == Message::Stage::unsent) {
+      matcher_.add(messages_.add({.envelope = envelope, .prober = owe(request)}));
+    } else if (messages_[id].arrived) {
+      extend(request, messages_[id].ready);
+    } else {
+      messages_[id].prober = owe(request);
+    }
+  }
+
+  // One-sided: the data goes out, and a reply, with any data that was asked for, ends it.
+  void access(const Outgoing& outgoing, std::int64_t reply_bytes, Handle request, Handle epoch) {
+    const Handle id = messages_.add({.envelope = outgoing.envelope,
+                                     .bytes = std::max(outgoing.bytes, kControlBytes),
+                                     .identity = outgoing.identity,
+                                     .sender = owe(request),
+                                     .receiver = owe(epoch)});
+    transmit(id, Message::Stage::access, outgoing.time);
+    messages_[id].bytes = std::max(reply_bytes, kControlBytes);
+  }
+
+  // Calls `finished` for each request that this delivery leaves with nothing pending.
+  template <typename Finished>
+  void delivered(Handle id, Instant time, const Finished& finished) {
+    Message& message = messages_[id];
+    std::array<std::pair<Handle, Instant>, 2> paid{};
+    switch (message.stage) {
+      case Message::Stage::eager:
+      case Message::Stage::header:
+        message.arrived = true;
+        message.ready = std::max(message.ready, time);
+        paid[0] = {std::exchange(message.prober, kNone), time};
+        if (message.receiver == kNone) break;
+        if (message.stage == Message::Stage::header) {
+          transmit(id, Message::Stage::request, message.ready);
+        } else {
+          paid[1] = {message.receiver, message.ready};
+          messages_.remove(id);
+        }
+        break;
+      case Message::Stage::request:
+        transmit(id, Message::Stage::payload, time);
+        break;
+      case Message::Stage::payload:
+        paid[0] = {std::exchange(message.receiver, kNone), time};
+        message.bytes = kControlBytes;
+        [[fallthrough]];
+      case Message::Stage::access:
+        transmit(id, Message::Stage::reply, time);
+        break;
+      default:
+        paid = {{{message.sender, time}, {message.receiver, time}}};
+        messages_.remove(id);
+    }
+    for (const auto& [request, when] : paid) {
+      if (request == kNone) continue;
+      extend(request, when);
+      if (--requests_[request].pending == 0) finished(request);
+    }
+  }
+
+  [[nodiscard]] const Matcher& unmatched() const { return matcher_; }
+
+ private:
+  Handle owe(Handle request) {
+    if (request != kNone) ++requests_[request].pending;
+    return request;
+  }
+
+  void extend(Handle request, Instant time) {
+    requests_[request].done = std::max(requests_[request].done, time);
+  }
+
+  void transmit(Handle id, Message::Stage stage, Instant time) {
+    Message& message = messages_[id];
+    message.stage = stage;
+    const bool control = stage == Message::Stage::header || stage == Message::Stage::request;
+    Transfer transfer{message.envelope.source, message.envelope.destination,
+                      control ? kControlBytes : std::max<std::int64_t>(message.bytes, 1),
+                      message.identity, id};
+    if (stage == Message::Stage::request || stage == Message::Stage::reply) {
+      std::swap(transfer.source, transfer.destination);
+    }
+    network_.send(transfer, time);
+  }
+
+  Network& network_;
+  Pool<Request>& requests_;
+  Pool<Message> messages_;
+  Matcher matcher_{messages_};
+  std::int64_t eager_limit_;
+};
+
+}  // namespace hopcast

@@ -1,0 +1,46 @@
+// Simulated time, in whole picoseconds.
+#pragma once
+
+#include <chrono>
+#include <cmath>
+#include <cstdint>
+
+namespace hopcast {
+
+using Duration = std::chrono::duration<std::int64_t, std::pico>;
+
+struct SimulatedClock {
+  using duration = Duration;
+};
+using Instant = std::chrono::time_point<SimulatedClock>;
+
+inline constexpr Instant kNever = Instant::max();
+
+// 53 days. Staying under it leaves room to add any one duration without overflow.
+inline constexpr Instant kEndOfTime{Duration{std::int64_t{1} << 62}};
+
+// The time that a channel takes over its bytes, rounded to the nearest picosecond but never zero.
+class Rate {
+ public:
+  explicit Rate(double bytes_per_second)
+      : scaled_picoseconds_(
+            static_cast<std::uint64_t>(std::ldexp(1e12 / bytes_per_second, kShift))) {}
+
+  [[nodiscard]] Duration time_for(std::int64_t bytes) const {
+    const __uint128_t scaled = static_cast<__uint128_t>(bytes) * scaled_picoseconds_;
+    const __uint128_t picoseconds = (scaled + (1U << (kShift - 1))) >> kShift;
+    constexpr auto kLongest = static_cast<__uint128_t>(kEndOfTime.time_since_epoch().count() / 2);
+    return Duration{
+        static_cast<std::int64_t>(picoseconds == 0 ? 1 : std::min(picoseconds, kLongest))};
+  }
+
+  [[nodiscard]] bool slower_than(const Rate& other) const {
+    return scaled_picoseconds_ > other.scaled_picoseconds_;
+  }
+
+ private:
+  static constexpr int kShift = 24;
+  std::uint64_t scaled_picoseconds_;
+};
+
+}  // namespace hopcast
