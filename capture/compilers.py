@@ -16,11 +16,19 @@ _MPI_LIBRARY = re.compile(
 _PROBE = "#include <mpi.h>\nint main(void) { return MPI_Finalize(); }\n"
 
 
+# Importing mpi4py's extension this way loads its MPI library without starting MPI.
+_MPI4PY_EXTENSION = (
+    "import mpi4py; mpi4py.rc(initialize=False); from mpi4py import MPI; print(MPI.__file__)"
+)
+
+
 def _linked_libraries(program: str | Path) -> dict[str, Path]:
     """By soname, which is what names a library's binary interface."""
     try:
+        if re.fullmatch(r"python[0-9.]*", Path(program).name):
+            program = output_of([program, "-c", _MPI4PY_EXTENSION]).strip()
         listing = output_of(["ldd", program])
-    except HopcastError:  # a script or a static binary
+    except HopcastError:  # a script, a static binary, or a Python without mpi4py
         return {}
     return {soname: Path(path) for soname, path in _MPI_LIBRARY.findall(listing)}
 

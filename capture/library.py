@@ -19,7 +19,16 @@ _SOURCES = {
     "capture/tracer": sorted((Path(__file__).parent / "tracer").iterdir()),
     "hopcast/native": [Path(hopcast.__file__).parent / "native" / "raw_format.h"],
 }
-_FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-fPIC", "-fexceptions", "-fvisibility=hidden"]
+_FLAGS = [
+    "-std=gnu11",
+    "-D_GNU_SOURCE",
+    "-O2",
+    "-fno-inline-functions",
+    "-fno-plt",
+    "-fPIC",
+    "-fexceptions",
+    "-fvisibility=hidden",
+]
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,7 @@ class Parameter:
         if self.name == "in_place":
             return f"const bool in_place = is_in_place({self.raw}, language);"
         if "*" in self.c_type and self.base in _OPAQUE:
-            language = "FORTRAN" if fortran else "C"
-            return f"struct Handles {self.name} = {{(void*){self.raw}, {language}}};"
+            return f"struct Handles {self.name} = {{(void*){self.raw}, language}};"
         value = self.raw
         if fortran and self.base in _FROM_FORTRAN:
             value = f"{_FROM_FORTRAN[self.base]}(*(MPI_Fint*){value})"
@@ -133,7 +132,7 @@ class Wrapper:
         by_descriptor = self.has_buffer and not open_mpi
         f08 = name + ("_f08ts_" if by_descriptor else "_f08_") + "large_" * large
         twin = f"p{f08}" if open_mpi else f08.replace("mpi", "pmpir", 1)
-        yield f08, twin, "FORTRAN_DESCRIPTOR" if by_descriptor else "FORTRAN"
+        yield f08, twin, "FORTRAN" if open_mpi else "MPICH_F08"
 
     def fortran(self, open_mpi: bool) -> Iterator[str]:
         """Calls the library's own Fortran entry, and only reads the arguments."""

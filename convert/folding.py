@@ -12,7 +12,6 @@ from hopcast.manifest import Info
 from hopcast.packed import Ints, PackedWriter
 from hopcast.trace import Trace, seal, site_name, untimed_programs
 
-
 NO_CUTOFF = np.iinfo(np.int64).max
 
 

@@ -115,6 +115,8 @@ def best_law(grids: Sequence[Grid], values: Floats) -> Law:
     """The law that best predicts each point from the others."""
     best, least_error = Law((Term(),), (float(values.mean()),), exact=False), math.inf
     for candidates in _by_simplicity(len(grids[0])) if values.any() and len(grids) > 1 else ():
+        if not candidates:
+            continue
         errors = {terms: _held_out_error(terms, grids, values) for terms in candidates}
         terms = min(errors, key=errors.__getitem__)
         law = _solve(terms, grids, values)

@@ -88,20 +88,9 @@ def scale_roots(runs: Sequence[Run], roots: Ints, new_sizes: Ints, swept: Mask) 
     return roots
 
 
-def relabel_tags(run: Run) -> tuple[Ints, Ints]:
-    """Tags often contain the rank, so each becomes its place among the tags between two ranks."""
+def relabel_tags(run: Run) -> Ints:
+    """Tags often contain the rank. Each becomes its routine and its place among that one's tags."""
     rows = run.rows
-    sends, receives = np.flatnonzero(rows["destination"] >= 0), np.flatnonzero(rows["source"] >= 0)
-
-    def both(of_send: str, of_receive: str) -> Ints:
-        return np.concatenate([rows[of_send][sends], rows[of_receive][receives]])
-
-    labels = order_of_appearance(
-        both("tag", "receive_tag"),
-        both("communicator", "communicator"),
-        both("rank", "source"),
-        both("destination", "rank"),
-    )
-    tags, receive_tags = rows["tag"].copy(), rows["receive_tag"].copy()
-    tags[sends], receive_tags[receives] = labels[: len(sends)], labels[len(sends) :]
-    return tags, receive_tags
+    channel = (rows["rank"], rows["destination"], rows["communicator"], run.routine)
+    labels = groups(run.routine, order_of_appearance(rows["tag"], *channel))[0]
+    return np.where(rows["destination"] >= 0, labels, rows["tag"])

@@ -20,6 +20,7 @@ MAX_CALLS = 20_000_000
 
 LOOP = _native.ACTIONS.index("loop")
 IO = _native.ACTIONS.index("io")
+_PROBE = _native.ACTIONS.index("probe")
 
 
 class Names:
@@ -127,20 +128,21 @@ class Run:
         return grids.offsets(ranks, peers, self.grid)
 
     @cached_property
-    def matches(self) -> tuple[Ints, Ints]:
-        """The rows of all sends, and the row of each one's receive."""
+    def matching_send(self) -> Ints:
+        """For each row that has a source, the row of the send that it receives or probes."""
         rows = self.rows
-        probes = (rows["action"] == _native.ACTIONS.index("probe")) & (rows["request"] < 0)
 
-        def in_channel_order(applies: Mask, *channel: str) -> Ints:
-            chosen = np.flatnonzero(applies)
-            return chosen[np.lexsort([rows[name][chosen] for name in channel])]
+        def in_channel_order(peer: str, *channel: str) -> Ints:
+            chosen = np.flatnonzero(rows[peer] >= 0)
+            return chosen[np.lexsort([rows[name][chosen] for name in (*channel, "communicator")])]
 
-        return (
-            in_channel_order(
-                rows["destination"] >= 0, "tag", "destination", "rank", "communicator"
-            ),
-            in_channel_order(
-                (rows["source"] >= 0) & ~probes, "receive_tag", "rank", "source", "communicator"
-            ),
-        )
+        sends = in_channel_order("destination", "tag", "destination", "rank")
+        receives = in_channel_order("source", "receive_tag", "rank", "source")
+        consumes = ((rows["action"] != _PROBE) | (rows["request"] >= 0))[receives]
+        matching = np.full(len(self.routine), -1)
+        matching[receives] = sends[np.minimum(np.cumsum(consumes) - consumes, len(sends) - 1)]
+        return matching
+
+    def as_received(self, sent: Ints) -> Ints:
+        """A column of the sends, moved to the rows of their receives."""
+        return np.where(self.matching_send >= 0, sent[self.matching_send], 0)

@@ -23,6 +23,7 @@ from hopcast.store import Columns
 
 _PEERS = ("destination", "source", "root")
 _ONE_SIDED = [_native.ACTIONS.index(name) for name in ("access", "flush", "signal", "fence")]
+_PRESENT_WITH = {"tag": "destination", "receive_tag": "source", "receive_bytes": "source"}
 _COPIED = (
     "nodes.action",
     "nodes.site",
@@ -126,11 +127,10 @@ def _rewritten(runs: Sequence[Run], target: Grid, findings: Findings) -> Columns
     template = runs[-1]
     rows = template.rows
     values = {field: rows[field].copy() for field in ("request", "requests", "trips")}
-    values["tag"], values["receive_tag"] = peers.relabel_tags(template)
+    values["tag"] = peers.relabel_tags(template)
     values["bytes"] = sizes.scale_sizes(runs, target, findings)
-    values["receive_bytes"] = np.zeros_like(values["bytes"])
-    sends, receives = template.matches
-    values["receive_bytes"][receives] = values["bytes"][sends]
+    values["receive_tag"] = template.as_received(values["tag"])
+    values["receive_bytes"] = template.as_received(values["bytes"])
     values["gap"] = np.rint(computation.scale_gaps(runs, target, findings)).astype(np.int64)
     values["duration"] = np.where(rows["action"] == IO, rows["duration"], 0)
     if values["duration"].any():
@@ -180,7 +180,10 @@ def synthesize(runs: Sequence[Run], target: Grid, steps: int | None, findings: F
 
     old = template.trace.columns
     for field in _native.FIELDS:
-        columns[f"nodes.{field}"] = np.where(old[f"nodes.{field}"] < 0, -1, fields.get(field, -1))
+        applies = old[f"nodes.{_PRESENT_WITH.get(field, field)}"] >= 0
+        columns[f"nodes.{field}"] = np.where(applies, fields.get(field, -1), -1)
+    marks = old["nodes.action"] == _native.ACTIONS.index("mark")
+    columns["nodes.tag"][marks] = fields["tag"][marks]
     columns["ranks.program"] = old["ranks.program"][donors]
     columns["ranks.first_call"] = np.zeros(math.prod(target), np.int64)
     return columns | {name: old[name] for name in _COPIED} | encoder.pool.columns()

@@ -20,22 +20,24 @@ static bool f08_ignores_status(const void* status) {
 
 static void prepare_constants(void* library) { (void)library; }
 #else
-extern void* MPIR_F_MPI_IN_PLACE __attribute__((weak));
-extern int MPIR_F08_MPI_IN_PLACE __attribute__((weak));
-extern char MPIR_F08_MPI_STATUS_IGNORE_OBJ __attribute__((weak));
-extern char MPIR_F08_MPI_STATUSES_IGNORE_OBJ __attribute__((weak));
+// Under names of our own, since some versions of mpi.h declare these and some do not.
+#define IF_LINKED(symbol) __asm__(#symbol) __attribute__((weak))
+extern void* linked_in_place_pointer IF_LINKED(MPIR_F_MPI_IN_PLACE);
+extern char linked_f08_in_place IF_LINKED(MPIR_F08_MPI_IN_PLACE);
+extern char linked_f08_status_ignore IF_LINKED(MPIR_F08_MPI_STATUS_IGNORE_OBJ);
+extern char linked_f08_statuses_ignore IF_LINKED(MPIR_F08_MPI_STATUSES_IGNORE_OBJ);
 extern void mpirinitf_(void) __attribute__((weak));
 #pragma weak MPI_F_STATUS_IGNORE
 #pragma weak MPI_F_STATUSES_IGNORE
 
-static void* const* in_place_pointer = &MPIR_F_MPI_IN_PLACE;
-static const void* f08_in_place = &MPIR_F08_MPI_IN_PLACE;
-static const void* f08_status_ignore = &MPIR_F08_MPI_STATUS_IGNORE_OBJ;
-static const void* f08_statuses_ignore = &MPIR_F08_MPI_STATUSES_IGNORE_OBJ;
+static void* const* in_place_pointer = &linked_in_place_pointer;
+static const void* f08_in_place = &linked_f08_in_place;
+static const void* f08_status_ignore = &linked_f08_status_ignore;
+static const void* f08_statuses_ignore = &linked_f08_statuses_ignore;
 
 bool hopcast_fortran_in_place(const void* buffer, enum Language language) {
   // A descriptor starts with the address of its data.
-  if (language == FORTRAN_DESCRIPTOR) return *(const void* const*)buffer == f08_in_place;
+  if (language == MPICH_F08) return *(const void* const*)buffer == f08_in_place;
   return in_place_pointer && buffer == *in_place_pointer;
 }
 

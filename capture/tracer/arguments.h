@@ -9,8 +9,8 @@
 
 _Static_assert(sizeof(MPI_Fint) == sizeof(int), "Fortran's INTEGER must be C's int");
 
-// FORTRAN_DESCRIPTOR is MPICH's mpi_f08, which passes buffers by descriptor.
-enum Language { C, FORTRAN, FORTRAN_DESCRIPTOR };
+// MPICH's mpi_f08 differs from all other Fortran: it passes buffers by descriptor.
+enum Language { C, FORTRAN, MPICH_F08 };
 
 // One handle or status, or an array of them.
 struct Handles {
@@ -44,6 +44,15 @@ HOT uint64_t request_address(struct Handles requests, int i) {
   return BITS(requests.first) + (size_t)i * size;
 }
 
+// MPICH 4.0's mpi_f08 returns indices from zero, against the standard (its issue 6270).
+HOT int first_index(enum Language language) {
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION / 100000 == 400
+  return language == FORTRAN ? 1 : 0;
+#else
+  return language == C ? 0 : 1;
+#endif
+}
+
 // Both libraries size Fortran's status to hold their C one.
 enum { STATUS_INTEGERS = (sizeof(MPI_Status) + sizeof(MPI_Fint) - 1) / sizeof(MPI_Fint) };
 
@@ -61,7 +70,7 @@ HOT bool is_in_place(const void* buffer, enum Language language) {
 }
 
 // A wildcard's sender and a message's size are known from the status alone.
-HOT bool provide_statuses(struct Stream* s, struct Handles* statuses, int count) {
+SHARED bool provide_statuses(struct Stream* s, struct Handles* statuses, int count) {
   const bool ignored = statuses->language == C ? statuses->first == MPI_STATUS_IGNORE ||
                                                      statuses->first == MPI_STATUSES_IGNORE
                                                : hopcast_fortran_ignores_status(statuses->first);
@@ -72,7 +81,7 @@ HOT bool provide_statuses(struct Stream* s, struct Handles* statuses, int count)
 }
 
 // Completing a request overwrites its handle.
-HOT bool remember_requests(struct Stream* s, struct Handles requests, int count) {
+SHARED bool remember_requests(struct Stream* s, struct Handles requests, int count) {
   if (count <= 0 || !requests.first) return true;
   if (!reserve(&s->requests, (size_t)count * sizeof(uint64_t))) return false;
   uint64_t* remembered = s->requests.data;

@@ -78,7 +78,7 @@ void record_some_completed(struct Stream* s, struct Handles requests, int incoun
   s->next = put_handle(s, begin_item(s, RAW_AMONG), BITS(requests.first));
   for (int done = 0; done < outcount; ++done) {
     if (indices[done] == MPI_UNDEFINED) continue;
-    const int i = indices[done] - (requests.language == C ? 0 : 1);
+    const int i = indices[done] - first_index(requests.language);
     if (i >= 0 && i < incount) {
       put_completed(s, remembered[i], request_address(requests, i), statuses, done);
     }

@@ -10,6 +10,8 @@
 #include "hopcast/native/raw_format.h"
 
 #define HOT static inline __attribute__((always_inline))
+// For what each of a thousand wrappers calls: inlining it would triple the time to compile them.
+#define SHARED static __attribute__((noinline, unused))
 #define RARELY(condition) __builtin_expect(!!(condition), false)
 
 // No item of fixed length is longer.
@@ -121,7 +123,7 @@ HOT bool reserve(struct Scratch* scratch, size_t size) {
 }
 
 // NULL if this call is not to be recorded.
-HOT struct Stream* enter(const struct Function* function) {
+SHARED struct Stream* enter(const struct Function* function) {
   if (atomic_load_explicit(&hopcast_recording, memory_order_relaxed) < function->needs) return NULL;
   struct Stream* s = hopcast_stream;
   if (RARELY(!s)) s = hopcast_stream_for_thread();
@@ -152,7 +154,7 @@ HOT void commit(struct Stream* s) {
 }
 
 // The clock is read last, so that the work of recording falls inside the call, not in a gap.
-HOT void leave(struct Stream* s, const struct Function* function, const void* address) {
+SHARED void leave(struct Stream* s, const struct Function* function, const void* address) {
   const uint64_t site = site_id(s, function, address);
   const bool plain = !(s->after_failed_poll | hopcast_clock.by_processor_time);
   const uint64_t work_left = RARELY(!plain) ? hopcast_put_computed(s) : 0;

@@ -1,6 +1,8 @@
 """The hopcast command. Each subcommand has a file, which imports the heavy parts only when run."""
 
+import gc
 import logging
+import os
 from typing import Any
 
 import click
@@ -20,7 +22,16 @@ from hopcast.errors import HopcastError
 
 
 class _Stderr(logging.Handler):
+    """Says each thing once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() in self._said:
+            return
+        self._said.add(record.getMessage())
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         click.echo(prefix + record.getMessage(), err=True)
 
@@ -39,11 +50,16 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="hopcast")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Predicts how an MPI application runs on another network, at another scale."""
     logger = logging.getLogger("hopcast")
     logger.handlers = [_Stderr()]
     logger.setLevel(logging.INFO)
+    # Both cost more at start-up than a small replay does. A captured job keeps its environment.
+    gc.disable()
+    if context.invoked_subcommand != "capture":
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 for _module in (capture, tracer, convert, info, pairs, extrapolate, replay, congestion, demo):

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -12,4 +13,4 @@ from hopcast.reporters import data
 @options.selection
 def command(trace: Path, phase: str | None, steps: int | None) -> None:
     """Print, as CSV, the messages and bytes that each rank sends to each other."""
-    data.write_csv(api.pairs(trace, phase=phase, steps=steps), click.get_binary_stream("stdout"))
+    data.write_csv(api.pairs(trace, phase=phase, steps=steps), sys.stdout.buffer)

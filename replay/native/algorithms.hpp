@@ -172,7 +172,7 @@ class Stages {
   }
 
   void send(std::int64_t peer, std::int64_t bytes) {
-    round_.sends.push_back({static_cast<Rank>(wrap(peer + origin_)), bytes});
+    round_.sends.emplace_back() = {static_cast<Rank>(wrap(peer + origin_)), bytes};
   }
   void receive(std::int64_t peer) {
     round_.receives.push_back(static_cast<Rank>(wrap(peer + origin_)));

@@ -26,28 +26,21 @@ struct Event {
   Handle subject;
 };
 
-// `Precedes` breaks a tie in time between two subjects.
-template <typename Precedes>
+// `Subjects` breaks a tie in time between two of them, and fetches one into the cache.
+template <typename Subjects>
 class Calendar {
  public:
-  Calendar(std::size_t places, Duration lookahead, Precedes precedes)
+  Calendar(std::size_t places, Duration lookahead, Subjects subjects)
       : shift_(std::bit_width(static_cast<std::uint64_t>(lookahead.count())) - 1),
         last_at_(places),
-        precedes_(precedes) {}
+        subjects_(subjects) {}
 
-  void post(const Event& event) {
+  [[gnu::always_inline]] void post(Event event) {
     const std::uint64_t window = window_of(event);
     if (window > window_) [[likely]] {
       file(event, window);
-      return;
-    }
-    if (window < window_ || (event.place == place_ && event.time < now_)) {
-      throw std::logic_error("an event was posted in the past");
-    }
-    if (event.place == place_) {
-      agenda_.insert(std::ranges::upper_bound(agenda_, event, later()), event);
     } else {
-      file(event, window);
+      post_in_this_window(event, window);
     }
   }
 
@@ -61,6 +54,7 @@ class Calendar {
       previous_[i + 1] = std::exchange(last_at_[batch_[i].place], i + 1);
     }
     for (std::uint32_t i = 0; i < batch_.size(); ++i) {
+      subjects_.prefetch(batch_[std::min(i + kPrefetchDistance, batch_.size() - 1)].subject);
       if (previous_[i + 1] != 0) continue;
       place_ = batch_[i].place;
       const std::uint32_t last = std::exchange(last_at_[place_], 0);
@@ -87,6 +81,7 @@ class Calendar {
   static constexpr int kSlotBits = 10;
   static constexpr std::size_t kSlots = 1U << kSlotBits;
   static constexpr int kLevels = (64 + kSlotBits - 1) / kSlotBits;
+  static constexpr std::size_t kPrefetchDistance = 12;
   static constexpr Place kNowhere = UINT32_MAX;
 
   struct Wheel {
@@ -97,7 +92,7 @@ class Calendar {
 
   [[nodiscard]] auto later() const {
     return [this](const Event& a, const Event& b) {
-      return a.time != b.time ? a.time > b.time : precedes_(b.subject, a.subject);
+      return a.time != b.time ? a.time > b.time : subjects_.precedes(b.subject, a.subject);
     };
   }
 
@@ -105,8 +100,19 @@ class Calendar {
     return static_cast<std::uint64_t>(event.time.time_since_epoch().count()) >> shift_;
   }
 
+  [[gnu::noinline]] void post_in_this_window(Event event, std::uint64_t window) {
+    if (window < window_ || (event.place == place_ && event.time < now_)) {
+      throw std::logic_error("an event was posted in the past");
+    }
+    if (event.place == place_) {
+      agenda_.insert(std::ranges::upper_bound(agenda_, event, later()), event);
+    } else {
+      file(event, window);
+    }
+  }
+
   // An event goes in the wheel of the highest digit in which its window differs from the present.
-  void file(const Event& event, std::uint64_t window) {
+  [[gnu::always_inline]] void file(Event event, std::uint64_t window) {
     const std::uint64_t difference = window ^ window_;
     const int level = difference < kSlots ? 0 : (std::bit_width(difference) - 1) / kSlotBits;
     const std::size_t index = (window >> (level * kSlotBits)) % kSlots;
@@ -120,11 +126,11 @@ class Calendar {
         spare_.pop_back();
       }
     }
-    slot.push_back(event);
+    slot.emplace_back() = event;
   }
 
   // Emptied buffers are reused at once, while they are still in the cache.
-  bool take_next_window() {
+  [[gnu::noinline]] bool take_next_window() {
     for (int level = 0; level < kLevels;) {
       Wheel& wheel = wheels_[level];
       if (wheel.filled_words == 0) {
@@ -157,7 +163,7 @@ class Calendar {
   std::vector<std::uint32_t> previous_;
   ZeroedArray<std::uint32_t> last_at_;
   std::vector<Event> agenda_;  // of the place in hand, latest first
-  Precedes precedes_;
+  Subjects subjects_;
 };
 
 }  // namespace hopcast

@@ -47,7 +47,7 @@ auto blocks_of(const Collective& c) {
   };
 }
 
-bool broadcast(const Collective& c, Stages stages) {
+bool broadcast(const Collective& c, Stages& stages) {
   if (c.bytes < kShortBroadcast || c.size < kFewRanks) return stages.binomial_down(whole(c.bytes));
   const auto pieces = [&c](std::int64_t first, std::int64_t count) {
     const std::int64_t piece = (c.bytes + c.size - 1) / c.size;
@@ -78,7 +78,7 @@ bool reduce(const Collective& c, std::int64_t index, Round& round) {
 }
 
 // Recursive doubling, or Rabenseifner's reduce-scatter and allgather.
-bool allreduce(const Collective& c, Stages stages) {
+bool allreduce(const Collective& c, Stages& stages) {
   return stages.fold_in(c.bytes) ||
          (splits_reduction(c) ? stages.butterfly(Order::near_first, halves(c.bytes)) ||
                                     stages.butterfly(Order::far_first, halves(c.bytes))
@@ -86,19 +86,19 @@ bool allreduce(const Collective& c, Stages stages) {
          stages.fold_out(whole(c.bytes));
 }
 
-bool allgather(const Collective& c, Stages stages) {
+bool allgather(const Collective& c, Stages& stages) {
   const auto blocks = blocks_of(c);
   if (c.total < kLongVector && is_power_of_two(c.size)) return stages.recursive_doubling(blocks);
   return c.total < kShortAllgather ? stages.bruck_allgather(blocks) : stages.ring(blocks);
 }
 
-bool alltoall(const Collective& c, Stages stages) {
+bool alltoall(const Collective& c, Stages& stages) {
   if (c.bytes <= kShortAlltoall && c.size >= kFewRanks) return stages.bruck_alltoall(c.bytes);
   if (c.bytes <= kMediumAlltoall) return stages.shifts(kAlltoallWidth, whole(c.bytes));
   return is_power_of_two(c.size) ? stages.pairwise(c.bytes) : stages.shifts(1, whole(c.bytes));
 }
 
-bool reduce_scatter(const Collective& c, Stages stages) {
+bool reduce_scatter(const Collective& c, Stages& stages) {
   const auto blocks = blocks_of(c);
   if (c.total >= kLongVector) return stages.shifts(1, blocks);
   const auto half = [&](std::int64_t distance) { return stages.partners_half(distance, blocks); };

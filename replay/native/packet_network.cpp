@@ -29,8 +29,9 @@ PacketNetwork::PacketNetwork(const Machine& machine, Rank ranks, Options options
 void PacketNetwork::send(const Transfer& transfer, Instant time) {
   const std::uint32_t from = machine_.node_of(transfer.source);
   const std::uint32_t to = machine_.node_of(transfer.destination);
-  Packet packet{.identity = transfer.identity, .waiting_since = time};
-  Flight flight{transfer.bytes, 0, {}, {}, transfer.token};
+  const Handle id = packets_.add({.identity = transfer.identity, .waiting_since = time});
+  Packet& packet = packets_[id];
+  packet.flight = flights_.add({transfer.bytes, 0, {}, {}, transfer.token});
   if (from == to) {
     packet.kind = Kind::copy;
     packet.target_node = transfer.destination;
@@ -40,12 +41,12 @@ void PacketNetwork::send(const Transfer& transfer, Instant time) {
     packet.target_node = to;
     packet.hop = {first_injection_port_ + from, topology_.switch_of(from), 0};
     if (lone_time_) {
+      Flight& flight = flights_[packet.flight];
       flight.not_before = time + (*lone_time_)(transfer);
       flight.in_fabric = topology_.hops(packet.hop.next, packet.target) * machine_.link.latency;
     }
   }
-  packet.flight = flights_.add(flight);
-  calendar_.post({time, first_node_place_ + from, packets_.add(packet)});
+  calendar_.post({time, first_node_place_ + from, id});
 }
 
 void PacketNetwork::set_alarm(Rank rank, Instant time) {
@@ -53,7 +54,7 @@ void PacketNetwork::set_alarm(Rank rank, Instant time) {
   calendar_.post({time, first_node_place_ + machine_.node_of(rank), packets_.add(alarm)});
 }
 
-void PacketNetwork::run(Listener& listener, const Heartbeat& heartbeat) {
+[[gnu::flatten]] void PacketNetwork::run(Listener& listener, const Heartbeat& heartbeat) {
   listener_ = &listener;
   std::uint64_t events = 0;
   while (const std::size_t count = calendar_.advance([this](const Event& e) { handle(e); })) {
@@ -168,7 +169,6 @@ inline Instant PacketNetwork::occupy(Port port, const Packet& packet, Duration s
                                      Instant now) {
   const Instant start = std::max(now, port_free_[port]);
   port_free_[port] = start + sending;
-  if (packet.lane != kNoLane) return_credit(packet.lane, packet.bytes, start + sending);
   if (options_.statistics) {
     PortStatistics& totals = statistics_[port];
     ++totals.packets;
@@ -182,33 +182,39 @@ inline Instant PacketNetwork::occupy(Port port, const Packet& packet, Duration s
 
 inline void PacketNetwork::depart(Handle id, LaneId lane_id, Instant now) {
   const Channel& wire = channel(lane_id);
-  const Duration sending = wire.rate.time_for(packets_[id].bytes);
-  const Packet departing = packets_[id];
-  Event arrival{occupy(departing.hop.link, departing, sending, now) + wire.latency,
-                departing.hop.next, id};
-  if (!options_.shared_links) {
-    return_credit(lane_id, departing.bytes, arrival.time + sending);
-    arrival.time += flights_[departing.flight].in_fabric;
-    arrival.place = departing.target;
-  }
   Packet& packet = packets_[id];
+  const Duration sending = wire.rate.time_for(packet.bytes);
+  const Instant start = occupy(packet.hop.link, packet, sending, now);
+  LaneId freed = std::exchange(packet.lane, lane_id);
+  Instant freed_at = start + sending;
+  Instant arrival = start + wire.latency;
+  Place next = packet.hop.next;
+  if (!options_.shared_links) [[unlikely]] {
+    freed = std::exchange(packet.lane, kNoLane);
+    freed_at += wire.latency;
+    arrival += flights_[packet.flight].in_fabric;
+    next = packet.target;
+  }
   packet.kind = Kind::arrival;
   packet.identity = lane_id;
-  packet.lane = options_.shared_links ? lane_id : kNoLane;
-  calendar_.post(arrival);
+  calendar_.post({arrival, next, id});
+  return_credit(freed, packet.bytes, freed_at);
 }
 
 // The NIC takes packets as fast as they come, so this port needs no credits.
 inline void PacketNetwork::eject(Handle id, Instant now) {
-  const Packet packet = packets_[id];
-  packets_.remove(id);
+  const Packet& packet = packets_[id];
   const Duration sending = machine_.nic.rate.time_for(packet.bytes);
   const Port port = first_injection_port_ + nodes_ + packet.target_node;
-  const Instant received = occupy(port, packet, sending, now) + sending + machine_.nic.latency;
-  Flight& flight = flights_[packet.flight];
-  if ((flight.undelivered -= packet.bytes) > 0) return;
-  flights_.remove(packet.flight);
-  listener_->delivered(flight.token, std::max(received, flight.not_before));
+  const Instant sent = occupy(port, packet, sending, now) + sending;
+  const Handle flight_id = packet.flight;
+  Flight& flight = flights_[flight_id];
+  flight.undelivered -= packet.bytes;
+  return_credit(packet.lane, packet.bytes, sent);
+  packets_.remove(id);
+  if (flight.undelivered > 0) return;
+  flights_.remove(flight_id);
+  listener_->delivered(flight.token, std::max(sent + machine_.nic.latency, flight.not_before));
 }
 
 // Within a node, the receiving rank copies one message at a time.
@@ -224,6 +230,7 @@ void PacketNetwork::copy(Handle id, Instant now) {
 
 // `freed` is when the packet has left the buffer at the far end of the lane.
 inline void PacketNetwork::return_credit(LaneId lane_id, std::uint32_t bytes, Instant freed) {
+  if (lane_id == kNoLane) return;
   const Instant time = freed + channel(lane_id).latency;
   const Handle id = credits_.add({time, bytes, kNone});
   Lane& lane = lanes_[lane_id];

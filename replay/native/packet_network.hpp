@@ -39,7 +39,7 @@ class PacketNetwork final : public Network {
   enum class Kind : std::uint8_t { credit, routed, arrival, injection, copy, alarm };
 
   // A packet, or any other subject of an event.
-  struct Packet {
+  struct alignas(64) Packet {
     std::uint64_t identity = 0;
     Instant waiting_since;
     Handle next = kNone;
@@ -85,9 +85,10 @@ class PacketNetwork final : public Network {
     double stalled;
   };
 
-  struct Precedes {
+  struct Subjects {
     const Pool<Packet>* packets;
-    bool operator()(Handle a, Handle b) const {
+    void prefetch(Handle id) const { __builtin_prefetch(&(*packets)[id]); }
+    [[nodiscard]] bool precedes(Handle a, Handle b) const {
       const Packet& first = (*packets)[a];
       const Packet& second = (*packets)[b];
       return first.kind != second.kind ? first.kind < second.kind
@@ -135,7 +136,7 @@ class PacketNetwork final : public Network {
   ZeroedArray<Instant> memory_free_;
   ZeroedArray<std::uint32_t> turns_;
   ZeroedArray<PortStatistics> statistics_;
-  Calendar<Precedes> calendar_;
+  Calendar<Subjects> calendar_;
 };
 
 }  // namespace hopcast

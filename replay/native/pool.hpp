@@ -16,24 +16,34 @@ inline constexpr Handle kNone = 0;
 template <typename Object>
 class Pool {
  public:
-  Handle add(const Object& object) {
-    if (free_.empty()) {
-      objects_.push_back(object);
-      return static_cast<Handle>(objects_.size() - 1);
-    }
-    const Handle handle = free_.back();
-    free_.pop_back();
+  // Inlined, so that the object is built in its place and not copied there.
+  [[gnu::always_inline]] Handle add(const Object& object) {
+    if (free_count_ == 0) [[unlikely]]
+      grow();
+    const Handle handle = free_[--free_count_];
     objects_[handle] = object;
     return handle;
   }
 
-  void remove(Handle handle) { free_.push_back(handle); }
+  void remove(Handle handle) { free_[free_count_++] = handle; }
   Object& operator[](Handle handle) { return objects_[handle]; }
   const Object& operator[](Handle handle) const { return objects_[handle]; }
 
  private:
-  std::vector<Object> objects_{1};
+  static constexpr std::size_t kGrowth = 256;
+
+  [[gnu::noinline]] void grow() {
+    const std::size_t old_size = objects_.size();
+    if (old_size > UINT32_MAX - kGrowth) throw std::bad_alloc();
+    objects_.resize(old_size + kGrowth);
+    free_.resize(objects_.size());
+    for (std::size_t handle = objects_.size(); handle-- > old_size;)
+      remove(static_cast<Handle>(handle));
+  }
+
+  std::vector<Object> objects_ = std::vector<Object>(1);
   std::vector<Handle> free_;
+  std::size_t free_count_ = 0;
 };
 
 // Zeroed by the system page by page, so the idle part of a large machine costs no memory.

@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "replay/native/divisor.hpp"
+
 namespace hopcast {
 
 using SwitchId = std::uint32_t;
@@ -49,7 +51,7 @@ class Topology {
   explicit Topology(std::uint32_t nodes_per_switch) : nodes_per_switch_(nodes_per_switch) {}
 
  private:
-  std::uint32_t nodes_per_switch_;
+  Divisor nodes_per_switch_;
 };
 
 }  // namespace hopcast

@@ -1,4 +1,4 @@
-// The dragonfly of Kim and others: groups of fully connected switches, joined by global links.
+// The dragonfly of Kim and others_: groups of fully connected switches, joined by global links.
 //
 // A group's global ports, numbered switch by switch, are dealt to the other groups in rounds; ports
 // left over from the last whole round stay unused. With one port for each other group, every
@@ -19,6 +19,7 @@ class Dragonfly final : public Topology {
         groups_(groups),
         size_(switches_per_group),
         globals_(global_links),
+        others_(groups - 1),
         ports_(size_ + globals_),
         rounds_(groups > 1 ? size_ * globals_ / (groups - 1) : 0) {}
 
@@ -57,34 +58,34 @@ class Dragonfly final : public Topology {
     const std::uint32_t group = here / size_;
     const std::uint32_t target_group = target / size_;
     if (group == target_group) return target % size_;
-    const std::uint32_t others = groups_ - 1;
-    const std::uint32_t offset = target_group - group - 1 + (target_group < group ? groups_ : 0);
-    if (globals_ == others) return size_ + offset;
+    const std::uint32_t offset =
+        target_group - group - 1 + (target_group < group ? others_ + 1 : 0);
+    if (globals_ == others_) return size_ + offset;
     const std::uint32_t first_port = here % size_ * globals_;
     const auto rounds_before = [&](std::uint32_t port) {
-      return std::min((port + others - 1 - offset) / others, rounds_);
+      return std::min<std::uint32_t>((port + others_ - 1 - offset) / others_, rounds_);
     };
     const std::uint32_t first_round = rounds_before(first_port);
     const std::uint32_t own_rounds = rounds_before(first_port + globals_) - first_round;
-    if (own_rounds == 0) return (target % rounds_ * others + offset) / globals_;
-    return size_ + (first_round + target % own_rounds) * others + offset - first_port;
+    if (own_rounds == 0) return (target % rounds_ * others_ + offset) / globals_;
+    return size_ + (first_round + target % own_rounds) * others_ + offset - first_port;
   }
 
   [[nodiscard]] SwitchId across(SwitchId here, std::uint32_t port) const {
     const std::uint32_t group = here / size_;
     if (port < size_) return group * size_ + port;
-    const std::uint32_t others = groups_ - 1;
     const std::uint32_t group_port = here % size_ * globals_ + port - size_;
-    const std::uint32_t offset = group_port % others;
-    const std::uint32_t far_port = group_port - offset + (others - 1 - offset);
+    const std::uint32_t offset = group_port % others_;
+    const std::uint32_t far_port = group_port - offset + (others_ - 1 - offset);
     return (group + offset + 1) % groups_ * size_ + far_port / globals_;
   }
 
-  std::uint32_t groups_;
-  std::uint32_t size_;
-  std::uint32_t globals_;
+  Divisor groups_;
+  Divisor size_;
+  Divisor globals_;
+  Divisor others_;
   std::uint32_t ports_;
-  std::uint32_t rounds_;
+  Divisor rounds_;
 };
 
 }  // namespace hopcast

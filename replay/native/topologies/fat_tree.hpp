@@ -27,12 +27,12 @@ class FatTree final : public Topology {
       next.parents = level + 1 < down.size() ? up.at(level) : 0;
       if (level > 0) {
         subtrees /= down[level];
-        next.leaves *= down[level];
+        next.leaves = next.leaves * down[level];
       }
       levels_.push_back(next);
       next.first_switch += subtrees * next.copies;
       next.first_link += subtrees * next.copies * next.ports();
-      next.copies *= next.parents;
+      next.copies = next.copies * next.parents;
     }
     switches_ = next.first_switch;
     links_ = next.first_link;
@@ -84,10 +84,10 @@ class FatTree final : public Topology {
   struct Level {
     SwitchId first_switch = 0;
     LinkId first_link = 0;
-    std::uint32_t copies = 1;
-    std::uint32_t leaves = 1;    // in one subtree
-    std::uint32_t children = 0;  // that are switches
-    std::uint32_t parents = 0;
+    Divisor copies = 1;
+    Divisor leaves = 1;    // in one subtree
+    Divisor children = 0;  // that are switches
+    Divisor parents = 0;
 
     [[nodiscard]] std::uint32_t ports() const { return children + parents; }
   };

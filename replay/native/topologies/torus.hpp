@@ -15,8 +15,8 @@ namespace hopcast {
 
 class Torus final : public Topology {
  public:
-  Torus(std::vector<std::uint32_t> shape, std::uint32_t nodes_per_switch)
-      : Topology(nodes_per_switch), shape_(std::move(shape)), ports_(2 * shape_.size()) {
+  Torus(const std::vector<std::uint32_t>& shape, std::uint32_t nodes_per_switch)
+      : Topology(nodes_per_switch), shape_(shape.begin(), shape.end()), ports_(2 * shape_.size()) {
     for (const std::uint32_t extent : shape_) switches_ *= extent;
   }
 
@@ -29,7 +29,7 @@ class Torus final : public Topology {
     std::uint32_t target = crossing.target;
     std::uint32_t stride = 1;
     for (std::uint32_t dimension = 0;; ++dimension) {
-      const std::uint32_t extent = shape_[dimension];
+      const Divisor extent = shape_[dimension];
       const std::uint32_t from = here % extent;
       const std::uint32_t to = target % extent;
       if (from != to) {
@@ -40,19 +40,19 @@ class Torus final : public Topology {
         return {crossing.here * ports_ + 2 * dimension + (backwards ? 1 : 0),
                 crossing.here + (next - from) * stride, crossing.memory == dimension + 1 ? 1U : 0U};
       }
-      here /= extent;
-      target /= extent;
+      here = here / extent;
+      target = target / extent;
       stride *= extent;
     }
   }
 
   [[nodiscard]] std::uint32_t hops(SwitchId from, SwitchId to) const override {
     std::uint32_t total = 0;
-    for (const std::uint32_t extent : shape_) {
+    for (const Divisor extent : shape_) {
       const std::uint32_t forwards = ahead(from % extent, to % extent, extent);
       total += std::min(forwards, extent - forwards);
-      from /= extent;
-      to /= extent;
+      from = from / extent;
+      to = to / extent;
     }
     return total;
   }
@@ -90,7 +90,7 @@ class Torus final : public Topology {
     return position == extent - 1 ? 0 : position + 1;
   }
 
-  std::vector<std::uint32_t> shape_;
+  std::vector<Divisor> shape_;
   std::uint32_t ports_;
   SwitchId switches_ = 1;
 };

@@ -1,0 +1,153 @@
+// What happens to real jobs. Usage: production SCENARIO [ROUNDS]
+#include <mpi.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char* scenario;
+static int rounds;
+static int rank;
+static int ranks;
+
+static int is(const char* name) { return strcmp(scenario, name) == 0; }
+
+static double processor_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void work(double seconds) {
+  const double end = processor_seconds() + seconds;
+  while (processor_seconds() < end) {
+  }
+}
+
+static void pass_on(int tag) {
+  int token = 0;
+  MPI_Request request;
+  MPI_Isend(&rank, 1, MPI_INT, (rank + 1) % ranks, tag, MPI_COMM_WORLD, &request);
+  MPI_Recv(&token, 1, MPI_INT, MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void* converse(void* tag) {
+  for (int round = 0; round < rounds; ++round) pass_on(*(int*)tag);
+  return NULL;
+}
+
+static void threads(void) {
+  pthread_t workers[3];
+  int tags[3] = {1, 2, 3};
+  for (int wave = 0; wave < 2; ++wave) {
+    for (int i = 0; i < 3; ++i) pthread_create(&workers[i], NULL, converse, &tags[i]);
+    for (int i = 0; i < 3; ++i) pthread_join(workers[i], NULL);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
+// Rank 0 spins for as long as rank 1 works, and then works between polls itself.
+static void polling(void) {
+  for (int busy = 0; busy < 2; ++busy) {
+    int done = 0;
+    MPI_Request request;
+    if (rank == 1) work(0.2);
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+    for (int poll = 0; rank == 0 && busy && poll < 50; ++poll) {
+      MPI_Iprobe(1, 0, MPI_COMM_WORLD, &done, MPI_STATUS_IGNORE);
+      work(0.001);
+    }
+    while (!done) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    MPI_Pcontrol(2 + busy);
+  }
+}
+
+static void switching(void) {
+  MPI_Comm made_while_off;
+  pass_on(1);
+  MPI_Pcontrol(0);
+  work(0.05);
+  pass_on(2);
+  MPI_Comm_dup(MPI_COMM_WORLD, &made_while_off);
+  MPI_Pcontrol(1);
+  MPI_Pcontrol(7);
+  pass_on(3);
+  pass_on(3);
+  MPI_Pcontrol(8);
+  MPI_Barrier(made_while_off);
+}
+
+static void partitioned(void) {
+#if MPI_VERSION >= 4
+  MPI_Request requests[2];
+  int sent = 0;
+  int received = 0;
+  MPI_Psend_init(&sent, 1, 1, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
+  MPI_Precv_init(&received, 1, 1, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD, MPI_INFO_NULL,
+                 &requests[1]);
+  MPI_Startall(2, requests);
+  MPI_Pready(0, requests[0]);
+  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+#endif
+}
+
+static void spawning(char* program) {
+  MPI_Comm family;
+  int token = 0;
+  MPI_Comm_get_parent(&family);
+  if (family == MPI_COMM_NULL) {
+    MPI_Comm_spawn(program, (char*[]){"spawning", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                   &family, MPI_ERRCODES_IGNORE);
+    if (rank == 0) MPI_Send(&token, 1, MPI_INT, 0, 0, family);
+  } else {
+    MPI_Recv(&token, 1, MPI_INT, 0, 0, family, MPI_STATUS_IGNORE);
+  }
+  MPI_Comm_disconnect(&family);
+}
+
+static void ring(void) {
+  for (int round = 0; round < rounds; ++round) {
+    if (is("working")) work(0.01);
+    pass_on(0);
+    if (round % 10 == 0) MPI_Barrier(MPI_COMM_WORLD);
+    if (round != rounds / 2 || rank != 1) continue;
+    if (is("abort")) MPI_Abort(MPI_COMM_WORLD, 7);
+    if (is("crash")) (void)raise(SIGSEGV);
+    if (is("kill")) (void)raise(SIGKILL);
+    if (is("hang")) (void)fclose(fopen("hanging", "w"));
+    if (is("hang") || is("abort")) pause();  // MPICH may return from MPI_Abort
+  }
+}
+
+int main(int argc, char** argv) {
+  int provided = 0;
+  scenario = argv[1];
+  rounds = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 20;
+  MPI_Init_thread(&argc, &argv, is("threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  if (is("small-files")) setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20});
+  if (is("threads")) {
+    threads();
+  } else if (is("polling")) {
+    polling();
+  } else if (is("switching")) {
+    switching();
+  } else if (is("partitioned")) {
+    partitioned();
+  } else if (is("spawning")) {
+    spawning(argv[0]);
+  } else {
+    ring();
+  }
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  if (rank == 0) printf("finished with %ld kB\n", usage.ru_maxrss);
+  MPI_Finalize();
+  return is("failing") ? 3 : 0;
+}

@@ -1,0 +1,76 @@
+"""Two hosts, each a network namespace with a name of its own and a login that resets everything."""
+
+import os
+import shutil
+
+import pytest
+from jobs import HOPCAST, Job, build, named_mpi, require, run
+
+from hopcast import api
+from hopcast.trace import Trace
+
+ADDRESSES = ["10.99.0.1", "10.99.0.2"]
+
+LOGIN = """\
+#!/bin/sh
+while [ "${{1#-}}" != "$1" ]; do shift; done
+host=$1; shift
+exec ip netns exec "{prefix}$host" unshare --uts env -i PATH="$PATH" HOME="$HOME" \\
+  sh -c "hostname node-${{host##*.}}; $*"
+"""
+
+
+@pytest.fixture
+def login(tmp_path):
+    require(os.geteuid() == 0 and shutil.which("ip"), "root and iproute2, for network namespaces")
+    prefix = f"hopcast-{os.getpid()}-"
+    first, second = spaces = [prefix + address for address in ADDRESSES]
+    try:
+        for space in spaces:
+            require(
+                run(["ip", "netns", "add", space], tmp_path).returncode == 0, "network namespaces"
+            )
+        wire = ["link", "add", "wire", "type", "veth", "peer", "wire", "netns", second]
+        run(["ip", "-n", first, *wire], tmp_path, check=True)
+        for space, address in zip(spaces, ADDRESSES, strict=True):
+            for setting in (
+                f"address add {address}/24 dev wire",
+                "link set wire up",
+                "link set lo up",
+            ):
+                run(["ip", "-n", space, *setting.split()], tmp_path, check=True)
+        script = tmp_path / "login"
+        script.write_text(LOGIN.format(prefix=prefix))
+        script.chmod(0o755)
+        yield script
+    finally:
+        for space in spaces:
+            run(["ip", "netns", "delete", space], tmp_path)
+
+
+@pytest.mark.parametrize("library", ["openmpi", "wheel"])
+def test_the_tracer_reaches_another_host_and_its_clock_is_aligned(library, login, tmp_path):
+    mpi = named_mpi(library)
+    program, wrong_clock = (
+        build(mpi, "production.c"),
+        build(mpi, "wrong_clock.c", "-shared", "-fPIC", "-D_GNU_SOURCE"),
+    )
+    (tmp_path / "rank").write_text(
+        f'#!/bin/sh\n[ "$(hostname)" = node-2 ] && LD_PRELOAD="$LD_PRELOAD:{wrong_clock}"\n'
+        f'exec {program} ring "$ROUNDS"\n'
+    )
+    (tmp_path / "rank").chmod(0o755)
+    hosts = ",".join(f"{address}:1" for address in ADDRESSES)
+    options = f"-launcher rsh -launcher-exec {login} -iface wire -hosts {hosts} -genv ROUNDS 30"
+    if library == "openmpi":
+        options = f"--mca plm_rsh_agent {login} --mca btl self,tcp --host {hosts} -x ROUNDS=30"
+    capture = f"{HOPCAST} capture -o run.hop --scratch scratch --mpicc {mpi.mpicc}"
+    (tmp_path / "scratch").mkdir()
+    done = run([login, ADDRESSES[0], capture, "--", *mpi.launcher(2), options, "./rank"], tmp_path)
+    assert done.returncode == 0, done.stderr
+
+    job = Job(tmp_path / "run.hop", 0, done.stdout, done.stderr)
+    info = api.info(job.trace)
+    assert (info.messages, info.origin["hosts"], info.partial) == (60, 2, False)
+    assert Trace(job.trace).columns["ranks.start"].max() < 10**9
+    assert not list((tmp_path / "scratch").iterdir())

@@ -1,0 +1,224 @@
+"""What a tracer meets in production: crashes, full disks, threads, job scripts."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from jobs import (
+    HOPCAST,
+    PROGRAMS,
+    TIMEOUT,
+    Job,
+    build,
+    capture,
+    capture_whole,
+    named_mpi,
+    require,
+    run,
+)
+
+from hopcast import api
+
+
+def production(mpi, ranks, *arguments):
+    return [*mpi.launcher(ranks), build(mpi, "production.c"), *arguments]
+
+
+def assert_partial_and_replayable(job, reason):
+    info = api.info(job.trace)
+    assert info.partial
+    assert reason in info.caveats[0]
+    assert api.replay(job.trace, "torus").time_s > 0
+    assert not list(job.trace.parent.glob("*.raw-*"))
+    return info
+
+
+def test_the_exit_status_is_the_jobs(mpi, tmp_path):
+    job = capture(production(mpi, 2, "failing"), tmp_path)
+    assert (job.status, api.info(job.trace).messages) == (3, 40)
+
+
+@pytest.mark.parametrize("death", ["abort", "crash", "kill"])
+def test_a_job_that_dies_is_kept_to_its_last_message(mpi, tmp_path, death):
+    job = capture(production(mpi, 2, death, 40_001), tmp_path)
+    assert job.status != 0
+    assert assert_partial_and_replayable(job, "did not reach MPI_Finalize").messages == 2 * 20_001
+
+
+def test_a_time_limit_leaves_a_trace(one_mpi, tmp_path):
+    command = [HOPCAST, "capture", "-o", "run.hop", "--", *production(one_mpi, 2, "hang")]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+        deadline = time.monotonic() + TIMEOUT
+        while not (tmp_path / "hanging").exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGTERM)
+    job = Job(tmp_path / "run.hop", process.returncode, "", "")
+    assert assert_partial_and_replayable(job, "did not reach").messages == 22
+
+
+def test_a_full_disk_stops_the_recording_and_not_the_job(mpi, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mounted = run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", disk], tmp_path).returncode == 0
+    require(mounted, "the right to mount a small disk")
+    try:
+        job = capture(production(mpi, 2, "ring", 200_000), tmp_path, "--scratch", disk)
+    finally:
+        run(["umount", disk], tmp_path)
+    assert (job.status, job.stderr.count("recording stopped on")) == (0, 1)
+    assert "finished" in job.stdout
+    assert assert_partial_and_replayable(job, "as a write failed").messages > 10_000
+
+
+def test_a_limit_on_file_size_does_not_kill_the_job(one_mpi, tmp_path):
+    job = capture(production(one_mpi, 2, "small-files", 100_000), tmp_path)
+    assert job.status == 0
+    assert_partial_and_replayable(job, "as a write failed")
+
+
+def test_caps_on_size_and_time(one_mpi, tmp_path):
+    job = capture(production(one_mpi, 2, "ring", 200_000), tmp_path, "--max-size", "2 MB")
+    assert 10_000 < assert_partial_and_replayable(job, "size cap").messages < 100_000
+    job = capture(
+        production(one_mpi, 2, "working", 100), tmp_path, "--max-time", "200 ms", "--force"
+    )
+    assert 0 < assert_partial_and_replayable(job, "time cap").messages <= 2 * 21
+
+
+def test_memory_does_not_grow_with_the_run(one_mpi, tmp_path):
+    def kilobytes(output):
+        return int(re.search(r"(\d+) kB", output)[1])
+
+    plain = run(production(one_mpi, 2, "ring", 500_000), tmp_path)
+    traced = capture_whole(production(one_mpi, 2, "ring", 500_000), tmp_path)
+    assert kilobytes(traced.stdout) - kilobytes(plain.stdout) < 4000
+
+
+def test_threads_keep_every_message_and_replay(mpi, tmp_path):
+    job = capture_whole(production(mpi, 2, "threads", 30), tmp_path)
+    assert api.pairs(job.trace)["messages"].to_pylist() == [2 * 3 * 30] * 2
+    assert api.congestion(job.trace, "torus", overrides=["mpi.eager_limit=0 B"]).time_s > 0
+
+
+def test_spinning_is_not_computation_but_work_between_polls_is(mpi, tmp_path):
+    job = capture_whole(production(mpi, 2, "polling"), tmp_path)
+    spinning, working = (call["gap"] / 1e9 for call in job.of("Test"))
+    assert spinning < 0.02
+    assert 0.049 < working < 0.1
+    assert len(job.calls) == 2 * 7
+
+
+def test_time_descheduled_is_not_computation(one_mpi, tmp_path):
+    core = min(os.sched_getaffinity(0))
+    launch_line = [
+        *one_mpi.launcher(3),
+        "taskset",
+        "-c",
+        core,
+        build(one_mpi, "production.c"),
+        "working",
+    ]
+    job = capture_whole(launch_line, tmp_path)
+    assert api.info(job.trace).origin["clock"] == "cpu"
+    assert sum(call["gap"] for call in job.of("Isend")) / 1e9 == pytest.approx(0.2, rel=0.05)
+
+
+def test_a_rank_with_a_core_to_itself_is_timed_by_the_wall(one_mpi, tmp_path):
+    job = capture_whole(production(one_mpi, 1, "working"), tmp_path)
+    assert api.info(job.trace).origin["clock"] == "wall"
+    assert min(call["gap"] for call in job.of("Isend")) / 1e9 == pytest.approx(0.01, rel=0.05)
+
+
+def test_gaps_too_short_to_time_are_pointed_out(one_mpi, tmp_path):
+    core = min(os.sched_getaffinity(0))
+    launch_line = [
+        *one_mpi.launcher(2),
+        "taskset",
+        "-c",
+        core,
+        build(one_mpi, "production.c"),
+        "ring",
+        300,
+    ]
+    assert "too short to time" in capture_whole(launch_line, tmp_path).stderr
+
+
+def test_pcontrol_switches_recording_and_marks_phases(mpi, tmp_path):
+    job = capture_whole(production(mpi, 2, "switching"), tmp_path)
+    assert [call["tag"] for call in job.of("Isend")] == [1, 3, 3]
+    assert api.replay(job.trace, "torus").time_s < 0.02
+    assert [api.replay(job.trace, "torus", phase=level).messages for level in "78"] == [4, 0]
+    assert job.of("Barrier")[0]["action"] == "barrier"
+
+
+def test_several_programs_in_one_launch_line(mpi, tmp_path):
+    other = shutil.copy(build(mpi, "production.c"), tmp_path / "other")
+    job = capture_whole([*production(mpi, 1, "ring"), ":", "-n", 2, other, "ring"], tmp_path)
+    assert [job.of("Isend", rank)[0]["module"] for rank in range(3)] == [
+        "production",
+        "other",
+        "other",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("library", "scenario", "function"),
+    [("openmpi", "spawning", "MPI_Send (1)"), ("wheel", "partitioned", "MPI_Pready (2)")],
+)
+def test_what_is_not_modelled_is_named_by_every_command(
+    library, scenario, function, tmp_path, hopcast
+):
+    job = capture_whole(production(named_mpi(library), 2, scenario), tmp_path)
+    assert function in job.stderr
+    for command in (
+        ["info"],
+        ["pairs"],
+        ["replay", "--network=torus"],
+        ["congestion", "--network=torus"],
+    ):
+        assert function in hopcast(*command, job.trace).stderr
+
+
+def test_the_wrong_mpicc_is_refused_before_the_job_starts(tmp_path):
+    job = capture(
+        production(named_mpi("openmpi"), 1, "ring"), tmp_path, "--mpicc", named_mpi("mpich").mpicc
+    )
+    assert (job.status, job.stdout) == (1, "")
+    assert "belongs to another MPI" in job.stderr
+
+
+def test_the_mpi_is_found_from_the_binary(tmp_path):
+    job = capture_whole(["env", build(named_mpi("mpich"), "production.c"), "ring"], tmp_path)
+    assert api.info(job.trace).origin["mpi"].startswith("MPICH")
+
+
+def test_a_job_without_mpi_is_explained(tmp_path, one_mpi):
+    job = capture(["true"], tmp_path, "--mpicc", one_mpi.mpicc)
+    assert (job.status, list(tmp_path.iterdir())) == (1, [])
+    assert "nothing was recorded" in job.stderr
+
+
+def test_awkward_paths(mpi, tmp_path):
+    (folder := tmp_path / 'l\'été, "chaud" $x').mkdir()
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "my cache")}
+    job = capture_whole(production(mpi, 2, "ring"), folder, env=environment)
+    assert api.info(job.trace).messages == 40
+
+
+@pytest.mark.parametrize("linked", [False, True], ids=["preloaded", "linked"])
+def test_a_job_script_records_and_a_login_node_converts(mpi, tmp_path, linked):
+    program = build(mpi, "production.c")
+    if linked:
+        library = run([HOPCAST, "tracer", "--static", program], tmp_path).stdout.strip()
+        program = mpi.compile(PROGRAMS / "production.c", tmp_path / "linked", library)
+    settings = run(
+        [HOPCAST, "tracer", "--raw", "run.raw", *["--linked"] * linked, program], tmp_path
+    )
+    assert ("LD_PRELOAD" in settings.stdout) != linked
+    script = f'{settings.stdout}exec "$@"'
+    run(["sh", "-c", script, "job", *mpi.launcher(2), program, "ring"], tmp_path, check=True)
+    assert len(list((tmp_path / "run.raw").glob("*.raw"))) == 1
+    assert api.convert(tmp_path / "run.raw", tmp_path / "run.hop").messages == 40
