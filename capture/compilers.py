@@ -50,7 +50,7 @@ def _candidates(launcher: str, libraries: dict[str, Path]) -> Iterator[Path]:
     path = Path(shutil.which(launcher) or launcher)
     twin, renamed = re.subn(r"^mpi(run|exec)(\.hydra)?", "mpicc", path.name)
     beside_library = [library.parent.parent / "bin" / "mpicc" for library in libraries.values()]
-    names = [
+    names: list[str | Path] = [
         *[path.parent / twin] * renamed,
         "mpicc",
         *beside_library,

@@ -100,9 +100,10 @@ class Wrapper:
         yield call
         record = function.record + (" record_request(s, request);" * function.makes_request)
         if function.succeeded:
-            yield f"if (error == MPI_SUCCESS && !({function.succeeded})) hopcast_note_failed_poll(s);"
-            yield "else"
-        yield f"{{ if (error == MPI_SUCCESS) {{ {record} }} leave(s, &about_{self.symbol}, {site}); }}"
+            yield f"if (error == MPI_SUCCESS && !({function.succeeded}))"
+            yield "hopcast_note_failed_poll(s); else"
+        yield f"{{ if (error == MPI_SUCCESS) {{ {record} }}"
+        yield f"leave(s, &about_{self.symbol}, {site}); }}"
 
     def description(self) -> str:
         function = self.function

@@ -28,7 +28,7 @@ def _aligned_runs(traces: Sequence[Trace]) -> list[Run]:
     counts = [run.ranks for run in runs]
     if len(runs) < _FEWEST_RUNS or len(set(counts)) < len(counts):
         raise HopcastError(
-            f"extrapolation needs three or more runs of different sizes, and these have {counts} ranks"
+            f"extrapolation needs three or more runs of different sizes, not {counts} ranks"
         )
     ours = set(runs[-1].routine_of_site)
     for run in runs:
@@ -52,14 +52,14 @@ def _target(runs: list[Run], ranks: int | None, grid: Sequence[int] | None) -> G
         raise HopcastError(f"the grid has {wanted:,} ranks, not {ranks:,}")
     if not runs[-1].ranks <= wanted <= _native.MAX_RANKS:
         raise HopcastError(
-            f"the target must have from {runs[-1].ranks:,} to {_native.MAX_RANKS:,} ranks"
+            f"the target must have {runs[-1].ranks:,} to {_native.MAX_RANKS:,} ranks"
         )
     if not grid:
         return grids.next_grid([run.grid for run in runs], wanted)
     if len(grid) != len(largest) or (np.array(grid) < largest).any():
         raise HopcastError(
-            f"the largest run's grid is {grids.show(largest)}; the target needs as many dimensions, "
-            "none of them smaller"
+            f"the largest run's grid is {grids.show(largest)}; the target needs as many "
+            "dimensions, none of them smaller"
         )
     return tuple(grid)
 

@@ -27,8 +27,9 @@ def check_stencils(runs: Sequence[Run], target: Grid) -> None:
         row, axis = np.argwhere(ambiguous)[0]
         raise template.refuse(
             row,
-            f"sends half way along axis {AXES[axis]} of the {grids.show(template.grid)} grid, which "
-            "could mean either direction or any distance; capture a run with more ranks on that axis",
+            f"sends half way along axis {AXES[axis]} of the {grids.show(template.grid)} grid, "
+            "which could mean either direction or any distance; capture a run with more ranks on "
+            "that axis",
         )
     routines, first_rows = np.unique(np.where(template.neighbourly, template.routine, -1), True)
     for routine, row in zip(routines, first_rows, strict=True):

@@ -11,7 +11,12 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 
 _BLOCK = 1 << 20
-_SCHEMA = pa.schema([("length", pa.int64()), ("base", pa.int64()), ("planes", pa.large_binary())])
+_TYPES: dict[str, pa.DataType] = {
+    "length": pa.int64(),
+    "base": pa.int64(),
+    "planes": pa.large_binary(),
+}
+_SCHEMA = pa.schema(_TYPES)
 
 
 class PackedWriter:
@@ -28,7 +33,9 @@ class PackedWriter:
             width = ((int(block.max()) - base).bit_length() + 7) // 8
             as_bytes = (block - base).astype("<i8", copy=False).view(np.uint8).reshape(-1, 8)
             planes = np.ascontiguousarray(as_bytes[:, :width].T).tobytes()
-            self._file.write_batch(pa.record_batch([[len(block)], [base], [planes]], _SCHEMA))
+            self._file.write_batch(
+                pa.record_batch([[len(block)], [base], [planes]], schema=_SCHEMA)
+            )
 
     def __enter__(self) -> Self:
         return self

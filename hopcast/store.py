@@ -88,7 +88,7 @@ def _integers(table: pa.Table, name: str, column: str) -> Ints:
     if vocabulary := _VOCABULARIES.get(f"{name}.{column}"):
         assert isinstance(array, pa.DictionaryArray)
         codes = np.array(
-            [vocabulary.index(word) for word in array.dictionary.to_pylist()], np.int64
+            [vocabulary.index(str(word)) for word in array.dictionary.to_pylist()], np.int64
         )
         return codes[array.indices.to_numpy()]
-    return array.to_numpy().astype(np.int64, casting="safe", copy=False)
+    return np.asarray(array).astype(np.int64, casting="safe", copy=False)

@@ -15,16 +15,15 @@ from hopcast.errors import HopcastError
 from hopcast.manifest import Info, read_manifest, write_manifest
 from hopcast.store import Columns
 
-SITE_SCHEMA = pa.schema(
-    [
-        ("function", pa.string()),
-        ("caller", pa.string()),
-        ("file", pa.string()),
-        ("line", pa.int64()),
-        ("module", pa.string()),
-        ("offset", pa.int64()),
-    ]
-)
+_SITE_TYPES: dict[str, pa.DataType] = {
+    "function": pa.string(),
+    "caller": pa.string(),
+    "file": pa.string(),
+    "line": pa.int64(),
+    "module": pa.string(),
+    "offset": pa.int64(),
+}
+SITE_SCHEMA = pa.schema(_SITE_TYPES)
 _NO_TIMES: Columns = dict.fromkeys(store.TIMES, np.empty(0, np.int64))
 
 

@@ -52,7 +52,7 @@ def _explain(error: ErrorDetails) -> str:
     elif len(path) > 1:
         owner = Network.model_fields[path[0]].annotation
     problem = {
-        "extra_forbidden": f"there is no such key; the keys here are {', '.join(owner.model_fields)}",
+        "extra_forbidden": f"there is no such key among {', '.join(owner.model_fields)}",
         "missing": "this key is required",
         "union_tag_invalid": f"kind must be one of {', '.join(_TOPOLOGIES)}",
         "union_tag_not_found": f"kind is required: one of {', '.join(_TOPOLOGIES)}",

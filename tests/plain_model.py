@@ -6,17 +6,22 @@ from collections import defaultdict, deque
 CREDIT, ARRIVAL, INJECTION = range(3)
 
 
-def delivery_times(messages, *, ring, per_switch, packet, buffer, link_latency, nic_latency, byte):
-    """`messages` are (time, source, destination, bytes), each source's in order. Picoseconds."""
-    events, free, spent, waiting = [], defaultdict(int), defaultdict(int), defaultdict(deque)
-    missing = [size for *_, size in messages]
-    delivered = [0] * len(messages)
+def injections(messages, packet):
     for number, (time, source, _, size) in enumerate(messages):
         sizes = [packet] * (size // packet) + [size % packet] * (size % packet > 0)
         for part, length in enumerate(sizes):
             body = {"message": number, "bytes": length, "lane": None, "wrapped": False}
-            events.append((time, INJECTION, (source, number, part), body))
-    heapq.heapify(events)
+            yield time, INJECTION, (source, number, part), body
+
+
+def delivery_times(  # noqa: C901 - the whole model in one place
+    messages, *, ring, per_switch, packet, buffer, link_latency, nic_latency, byte
+):
+    """`messages` are (time, source, destination, bytes), each source's in order. Picoseconds."""
+    events = sorted(injections(messages, packet))
+    free, spent, waiting = defaultdict(int), defaultdict(int), defaultdict(deque)
+    missing = [size for *_, size in messages]
+    delivered = [0] * len(messages)
     serial = iter(range(10**9))
 
     def latency(lane):

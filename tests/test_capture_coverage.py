@@ -159,7 +159,8 @@ def test_fortran_and_cxx_in_one_binary_are_recorded_once(library, binding, tmp_p
     assert (tmp_path / "named in fortran").exists()
     assert pair_lines(job.trace) == ["0,1,6,84", "1,2,6,84", "2,0,6,84"]
     assert_receives_are_resolved(job, 3)
-    once = "Waitany Isend Waitall Sendrecv Sendrecv_replace Alltoallv Comm_split Allreduce File_open File_close Pcontrol Finalize"
+    once = "Waitany Isend Waitall Sendrecv Sendrecv_replace Alltoallv Comm_split Allreduce"
+    once += " File_open File_close Pcontrol Finalize"
     expected = dict.fromkeys(once.split(), 1) | {"Irecv": 4, "Send": 3, "Testsome": 2}
     assert Counter(c["function"][4:] for c in job.calls if c["rank"] == 0) == expected
     assert job.of("Alltoallv")[0]["outgoing"] == [0, 4, 1, 8, 2, 12]

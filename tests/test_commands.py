@@ -51,3 +51,9 @@ def test_the_demo_captures_extrapolates_and_compares():
     output = subprocess.run([HOPCAST, "demo"], capture_output=True, text=True, check=True).stdout
     for expected in ("hottest cell", "messages     320", "16x16", "torus", "fat-tree", "dragonfly"):
         assert expected in output
+
+
+def test_the_coverage_page_matches_the_call_table():
+    docs = Path(__file__).parents[1] / "docs"
+    generated = subprocess.check_output([sys.executable, docs / "coverage.py"], text=True)
+    assert generated == (docs / "mpi-coverage.md").read_text()

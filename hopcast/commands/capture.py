@@ -14,7 +14,7 @@ from hopcast.commands import options
 @click.argument("launch_line", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.pass_context
 def command(
-    context: click.Context, launch_line: tuple[str, ...], output: Path, **settings: Any
+    context: click.Context, /, launch_line: tuple[str, ...], output: Path, **settings: Any
 ) -> None:
     """Record a run: hopcast capture -o run.hop -- mpirun -n 8 ./app
 

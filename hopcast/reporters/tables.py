@@ -51,7 +51,8 @@ def print_congestion(result: Congestion) -> None:
         return f"{seconds / result.time_s if result.time_s else 0:.1%}"
 
     lost = result.endpoint_s + result.fabric_s
-    answer = f"The run takes {_seconds(result.time_s)}; congestion costs {_seconds(lost)} ({share(lost)})."
+    answer = f"The run takes {_seconds(result.time_s)}; "
+    answer += f"congestion costs {_seconds(lost)} ({share(lost)})."
     if result.sstmacro_time_s is not None:
         answer += f" SST/macro gives {_seconds(result.sstmacro_time_s)}."
     io = f", with {_seconds(result.io_s)} of MPI-IO" if result.io_s else ""
