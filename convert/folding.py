@@ -10,7 +10,7 @@ import pyarrow as pa
 from hopcast import _native, store
 from hopcast.manifest import Info
 from hopcast.packed import Ints, PackedWriter
-from hopcast.trace import Trace, seal, site_name, untimed_programs
+from hopcast.trace import Trace, seal, untimed_programs
 
 NO_CUTOFF = np.iinfo(np.int64).max
 
@@ -29,34 +29,42 @@ def fold(source: _native.Source, folder: Path) -> _native.Converter:
     return converter
 
 
+def timed_programs(columns: store.Columns, folder: Path) -> _native.Programs:
+    """A draft, read back with the times that were streamed to `folder`."""
+    times = store.read_columns(folder, store.TIMES, store.checksums(folder))
+    return _native.Programs(columns | times, [""] * int(columns["nodes.site"].max(initial=-1) + 1))
+
+
 @dataclass
 class Draft:
     folder: Path
     columns: store.Columns
     sites: pa.Table
+    _census: _native.Census | None = None
 
-    def is_balanced(self) -> bool:
-        return untimed_programs(self.columns, self.sites).census(_native.Slice()).balanced
+    def census(self) -> _native.Census:
+        """Kept, since it takes a pass over every call."""
+        if self._census is None:
+            self._census = untimed_programs(self.columns, self.sites).census(_native.Slice())
+        return self._census
 
     def repair(self, cutoffs: Ints) -> int:
         """Ends each rank at its cut-off, and returns how many operations lost their partners."""
-        times = store.read_columns(self.folder, store.TIMES, store.checksums(self.folder))
-        names = [site_name(site) for site in self.sites.to_pylist()]
-        return self.refold(
-            _native.Programs(self.columns | times, names), cutoffs, np.arange(len(names))
-        )
+        programs = timed_programs(self.columns, self.folder)
+        return self.refold(programs, cutoffs, np.arange(self.sites.num_rows))
 
     def refold(self, programs: _native.Programs, cutoffs: Ints, sites: Ints) -> int:
         source = _native.RepairedSource(programs, cutoffs, sites)
         converter = fold(source, self.folder)
         self.columns |= converter.columns()
-        self.sites = self.sites.take(np.array([old for _, _, old in converter.sites()], np.int64))
+        self._census = None
+        self.sites = self.sites.take(np.array([old for _, _, old, _ in converter.sites()], np.int64))
         return source.dropped()
 
     def finish(self, **description: Any) -> Info:
-        step_loops = _native.find_step_loops(untimed_programs(self.columns, self.sites))
+        step_loops = _native.find_step_loops(untimed_programs(self.columns, self.sites), description["partial"])
         columns = self.columns | {"programs.step_loop": step_loops}
-        return seal(self.folder, columns, self.sites, **description)
+        return seal(self.folder, columns, self.sites, self.census(), **description)
 
 
 def by_source_line(trace: Trace, folder: Path) -> Trace:
@@ -71,7 +79,5 @@ def by_source_line(trace: Trace, folder: Path) -> Trace:
         return trace
     draft, info = Draft(folder, {}, trace.sites), trace.info
     draft.refold(trace.programs, np.full(info.ranks, NO_CUTOFF), np.array(sites))
-    draft.finish(
-        partial=info.partial, origin=info.origin, unmodelled=info.unmodelled, caveats=info.caveats
-    )
+    draft.finish(**info.description)
     return Trace(folder, trace.name)

@@ -33,15 +33,15 @@ def _locate(module: str, offsets: list[int]) -> dict[int, dict[str, str | int]]:
     return places
 
 
-def resolve_sites(sites: list[tuple[str, str, int]]) -> pa.Table:
+def resolve_sites(sites: list[tuple[str, str, int, str]]) -> pa.Table:
     """Folders are left out of the names: a trace is shared more widely than its machine's paths."""
     offsets = defaultdict(list)
-    for _, module, offset in sites:
+    for _, module, offset, _ in sites:
         offsets[module].append(offset)
-    places = {module: _locate(module, wanted) for module, wanted in offsets.items()}
+    places = {module: _locate(module, wanted) for module, wanted in offsets.items() if module}
     rows = [
-        {"function": function, "module": Path(module).name, "offset": offset}
-        | places[module].get(offset, {"caller": "", "file": "", "line": 0})
-        for function, module, offset in sites
+        {"function": function, "module": Path(module).name.encode(errors="replace").decode(), "offset": offset}
+        | places.get(module, {}).get(offset, {"caller": caller, "file": "", "line": 0})
+        for function, module, offset, caller in sites
     ]
     return pa.Table.from_pylist(rows, SITE_SCHEMA)

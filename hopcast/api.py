@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from hopcast.convert.formats import recognize
 from hopcast.errors import HopcastError
 from hopcast.manifest import Info, read_manifest
-from hopcast.output import MANIFEST, check_output, new_trace_folder, sibling
+from hopcast.output import check_output, new_trace_folder, sibling
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -62,54 +63,54 @@ def _warn(path: PathLike, described: Info) -> Info:
     return described
 
 
-def _convert_into(source: Path, folder: Path) -> Info:
-    from hopcast.convert.raw import convert_raw, raw_files
-
-    if (source / MANIFEST).is_file():
-        shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        return read_manifest(source)[0]
-    if raw_files(source):
-        return convert_raw(source, folder)
-    if not source.exists():
-        raise HopcastError(f"{source} does not exist")
-    raise HopcastError(f"{source} is neither a .hop folder nor a folder of hopcast's raw records")
-
-
-def _locate(path: PathLike) -> Path:
-    """The trace at `path`, or the only one in that folder."""
-    source = Path(path)
-    inside = [] if (source / MANIFEST).is_file() else sorted(source.glob(f"*.hop/{MANIFEST}"))
-    if len(inside) > 1:
-        names = ", ".join(found.parent.name for found in inside)
-        raise HopcastError(f"{source} holds several traces; name one of {names}")
-    return inside[0].parent if inside else source
-
-
 @contextmanager
-def _as_hop(path: PathLike) -> Iterator[Path]:
-    source = _locate(path)
-    if (source / MANIFEST).is_file():
-        yield source
+def _as_hop(path: PathLike, clock: str | None = None) -> Iterator[Path]:
+    found = recognize(Path(path))
+    if found.kind == "hop":
+        if clock is not None:
+            raise HopcastError(f"{path} has one clock already; choose it when converting to .hop")
+        yield found.path
         return
+    from hopcast.convert.importing import import_run
+
     with tempfile.TemporaryDirectory(prefix="hopcast-") as folder:
-        _convert_into(source, Path(folder))
+        import_run(found, Path(folder), clock)
         yield Path(folder)
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[Trace]:
+def _opened(path: PathLike, clock: str | None = None) -> Iterator[Trace]:
     from hopcast.trace import Trace
 
-    with _as_hop(path) as folder:
+    with _as_hop(path, clock) as folder:
         trace = Trace(folder, str(path))
         _warn(path, trace.info)
         yield trace
 
 
-def convert(trace: PathLike, output: PathLike, *, force: bool = False) -> Info:
-    """Converts raw records to a .hop trace."""
+def convert(
+    trace: PathLike,
+    output: PathLike,
+    *,
+    timing: str = "exact",
+    clock: str | None = None,
+    force: bool = False,
+) -> Info:
+    """Converts any trace to a .hop trace."""
+    from hopcast.convert.importing import import_run
+    from hopcast.convert.timing import summarize
+
+    if timing not in {"exact", "summary"} or clock not in {None, "wall", "cpu"}:
+        raise HopcastError("timing is exact or summary, and clock is wall or cpu")
+    found = recognize(Path(trace))
     with new_trace_folder(Path(output), force) as folder:
-        return _warn(output, _convert_into(_locate(trace), folder))
+        if found.kind != "hop" and timing == "exact":
+            return _warn(output, import_run(found, folder, clock))
+        with _opened(trace, clock) as opened:
+            if timing == "summary":
+                return summarize(opened, folder)
+            shutil.copytree(opened.folder, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+            return opened.info
 
 
 def _collect_scratch(recording: Recording) -> None:
@@ -200,7 +201,7 @@ def extrapolate(
     """Synthesizes a larger run from three or more small ones. `origin` says how."""
     from hopcast.extrapolate.extrapolation import extrapolate
 
-    if Path(output).resolve() in {_locate(trace).resolve() for trace in traces}:
+    if Path(output).resolve() in {recognize(Path(trace)).path.resolve() for trace in traces}:
         raise HopcastError(f"{output} is one of the runs; choose another name")
     with ExitStack() as stack, new_trace_folder(Path(output), force) as folder:
         runs = [stack.enter_context(_comparable(trace)) for trace in traces]

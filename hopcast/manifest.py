@@ -26,6 +26,11 @@ class Info:
     caveats: list[str] = field(default_factory=list)
 
     @property
+    def description(self) -> dict[str, Any]:
+        """What is not counted from the calls, and so passes to a trace made from this one."""
+        return {name: vars(self)[name] for name in ("partial", "origin", "unmodelled", "caveats")}
+
+    @property
     def warnings(self) -> list[str]:
         """What to check before trusting any figure from this trace."""
         calls = ", ".join(f"{name} ({count:,})" for name, count in self.unmodelled.items())

@@ -90,5 +90,5 @@ def _integers(table: pa.Table, name: str, column: str) -> Ints:
         codes = np.array(
             [vocabulary.index(str(word)) for word in array.dictionary.to_pylist()], np.int64
         )
-        return codes[array.indices.to_numpy()]
+        return np.asarray(codes[array.indices.to_numpy()])
     return np.asarray(array).astype(np.int64, casting="safe", copy=False)

@@ -45,10 +45,10 @@ def untimed_programs(columns: Columns, sites: pa.Table) -> _native.Programs:
     return _native.Programs(columns | _NO_TIMES, [site_name(site) for site in sites.to_pylist()])
 
 
-def seal(folder: Path, columns: Columns, sites: pa.Table, **description: Any) -> Info:
+def seal(folder: Path, columns: Columns, sites: pa.Table, census: _native.Census | None = None, **description: Any) -> Info:
     """Writes all of a trace but the times that are already in `folder`."""
     programs = untimed_programs(columns, sites)
-    census = programs.census(_native.Slice())
+    census = census or programs.census(_native.Slice())
     if not census.balanced:
         raise HopcastError("some sends, receives or collectives would have no partner")
     info = Info(
@@ -119,6 +119,8 @@ class Trace:
                 f"there is no phase {phase!r}; choose startup, loop, shutdown, or a level of "
                 "MPI_Pcontrol from 2 up"
             )
+        if name == "loop":
+            part.end_step = self.info.steps  # ranks of a partial trace may have begun one more
         if steps is not None:
             if name != "loop":
                 raise HopcastError(f"steps belong to the loop phase, not to {phase}")

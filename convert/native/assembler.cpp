@@ -58,10 +58,11 @@ Values Assembler::store_lists(const FoldedRank& rank) {
 }
 
 void Assembler::add(FoldedRank rank) {
-  const Values communicators = join_communicators(rank);
+  const Values& communicators = communicators_.emplace_back(join_communicators(rank));
   const Values lists = store_lists(rank);
   for (Call& call : rank.calls) {
-    call[Field::communicator] = communicators.at(call[Field::communicator]);
+    // A receive that was later resolved leaves its unresolved form behind, unused.
+    call[Field::communicator] = communicators.at(std::max<std::int64_t>(call[Field::communicator], 0));
     for (const Field list : {Field::requests, Field::outgoing, Field::incoming}) {
       call[list] = lists[call[list]];
     }

@@ -16,6 +16,9 @@ class Assembler {
   // The tables of the trace, but for sites and times.
   [[nodiscard]] Columns columns() const;
 
+  // From the rank's own numbers to the trace's.
+  [[nodiscard]] const Values& communicators_of(std::size_t rank) const { return communicators_[rank]; }
+
   [[nodiscard]] std::vector<Site> sites() const;
   [[nodiscard]] const std::map<std::string, std::int64_t>& unmodelled() const {
     return unmodelled_;
@@ -33,6 +36,7 @@ class Assembler {
                      Columns& columns) const;
 
   std::vector<FoldedRank> ranks_;
+  std::vector<Values> communicators_;
   Values first_calls_;
   std::int64_t calls_ = 0;
   Values programs_;

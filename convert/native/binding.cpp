@@ -1,6 +1,11 @@
 #include "hopcast/native/binding.hpp"
 
-#include "convert/native/raw_source.hpp"
+#include <nanobind/stl/pair.h>
+
+#include "convert/native/dumpi/source.hpp"
+#include "convert/native/otf2/source.hpp"
+#include "convert/native/raw/source.hpp"
+#include "convert/native/summary.hpp"
 #include "convert/native/repair.hpp"
 #include "convert/native/step_loop.hpp"
 
@@ -12,6 +17,21 @@ nb::str decoded(const std::string& name) {
   return nb::steal<nb::str>(PyUnicode_DecodeFSDefaultAndSize(name.data(), std::ssize(name)));
 }
 
+nb::str printable(const std::string& text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
+using FunctionTable = std::map<std::string, std::pair<std::string, std::string>>;
+
+Functions functions(const FunctionTable& table) {
+  Functions known;
+  for (const auto& [name, row] : table) {
+    const auto action = std::ranges::find(kActionNames, row.first) - kActionNames.begin();
+    known[name] = {static_cast<Action>(action), style_named(row.second), row.second == "poll"};
+  }
+  return known;
+}
+
 Values copy_of(const InputArray& array) { return {array.data(), array.data() + array.size()}; }
 
 }  // namespace
@@ -19,13 +39,31 @@ Values copy_of(const InputArray& array) { return {array.data(), array.data() + a
 void bind_convert(nb::module_& module) {
   const nb::class_<Source> source(module, "Source");
 
-  nb::class_<RawSource, Source>(module, "RawSource")
-      .def(nb::init<const std::vector<std::string>&>())
-      .def("facts", [](const RawSource& raw) { return to_numpy(raw.facts()); })
-      .def("hosts", &RawSource::hosts)
-      .def("executable",
-           [](const RawSource& raw) { return decoded(raw.first_process().executable); })
-      .def("library", [](const RawSource& raw) { return decoded(raw.first_process().library); });
+  nb::class_<RecordSource, Source>(module, "RecordSource")
+      .def("needs_second_pass", &RecordSource::needs_second_pass)
+      .def("prepare_second_pass", [](RecordSource& self, const Trace& trace, const Converter& first) {
+        self.prepare_second_pass(trace, first.assembler());
+      })
+      .def("facts", [](const RecordSource& self) { return to_numpy(self.facts()); })
+      .def("hosts", [](const RecordSource& self) {
+        nb::list names;
+        for (const std::string& host : self.hosts()) names.append(printable(host));
+        return names;
+      })
+      .def("executable", [](const RecordSource& self) { return decoded(self.first_process().executable); })
+      .def("library", [](const RecordSource& self) { return printable(self.first_process().library); });
+  nb::class_<RawSource, RecordSource>(module, "RawSource").def(nb::init<const std::vector<std::string>&>());
+  nb::class_<DumpiSource, RecordSource>(module, "DumpiSource")
+      .def("__init__", [](DumpiSource* self, std::vector<std::string> paths, const FunctionTable& table, const std::string& clock) {
+        new (self) DumpiSource(std::move(paths), functions(table), clock);
+      })
+      .def("assumed_communicators", &DumpiSource::assumed_communicators)
+      .def("has_times", &DumpiSource::has_times);
+  nb::class_<Otf2Source, RecordSource>(module, "Otf2Source")
+      .def("__init__", [](Otf2Source* self, std::string anchor, const FunctionTable& table) {
+        new (self) Otf2Source(std::move(anchor), functions(table));
+      });
+  module.def("load_otf2", &otf2::load);
 
   nb::class_<RepairedSource, Source>(module, "RepairedSource")
       .def(
@@ -49,17 +87,24 @@ void bind_convert(nb::module_& module) {
              return to_numpy(without_gil([&] { return converter.assembler().columns(); }));
            })
       .def("unmodelled",
-           [](const Converter& converter) { return converter.assembler().unmodelled(); })
+           [](const Converter& converter) {
+        nb::dict counts;
+        for (const auto& [name, count] : converter.assembler().unmodelled()) counts[printable(name)] = count;
+        return counts;
+      })
       .def("sites", [](const Converter& converter) {
         nb::list sites;
         for (const Site& site : converter.assembler().sites()) {
-          sites.append(nb::make_tuple(decoded(site.function), decoded(site.module), site.offset));
+          sites.append(nb::make_tuple(printable(site.function), decoded(site.module), site.offset % (1ULL << 62U), printable(site.caller)));
         }
         return sites;
       });
 
-  module.def("find_step_loops", [](const Trace& trace) {
-    return to_numpy(without_gil([&] { return find_step_loops(trace); }));
+  module.def("find_step_loops", [](const Trace& trace, bool cut_short) {
+    return to_numpy(without_gil([&] { return find_step_loops(trace, cut_short); }));
+  });
+  module.def("summarize_times", [](const Trace& trace) {
+    return to_numpy(without_gil([&] { return summarize_times(trace); }));
   });
 }
 

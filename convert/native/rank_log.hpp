@@ -16,6 +16,7 @@ struct Site {
   std::string function;
   std::string module;
   std::uint64_t offset = 0;
+  std::string caller;  // if the format names it
 
   auto operator<=>(const Site&) const = default;
 };

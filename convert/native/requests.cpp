@@ -12,14 +12,27 @@ constexpr std::size_t kIdleNamesKept = 4096;
 // The first row of a call that becomes several has its times.
 void spend_times(Call& call) { call[Field::gap] = call[Field::duration] = 0; }
 
+bool is_unresolved(const Call& call) {
+  return call[Field::source] == kAny || call[Field::receive_tag] == kAny;
+}
+
+void receive_nothing(Call& call) {
+  call[Field::source] = -1;
+  call[Field::receive_tag] = 0;
+  call[Field::communicator] = std::max<std::int64_t>(call[Field::communicator], 0);
+}
+
 }  // namespace
 
 std::size_t Requests::append(const Call& call) {
   return log_.append(call, std::ssize(free_slots_) == slots_made_);
 }
 
-void Requests::add(const Call& call) {
-  end_run();
+void Requests::add(Call call) {
+  if (is_unresolved(call)) guess_(call);
+  // A message sent in between may answer the one that just came, so their order must stand.
+  const bool moves_nothing = call.action <= Action::send_receive && call[Field::destination] < 0 && call[Field::source] < 0;
+  if (!moves_nothing) end_run();
   append(call);
 }
 
@@ -84,17 +97,29 @@ std::optional<Requests::Open> Requests::resolve(const Completion& completion) {
   free_slot(request->slot);
   if (completion.cancelled) {
     log_.revise(request->position, [](Call& call) {
-      if (!is_collective(call.action)) call[Field::source] = call[Field::destination] = -1;
+      receive_nothing(call);
+      call[Field::destination] = -1;
+    });
+  } else if (completion.described) {
+    log_.revise(request->position, [&](Call& call) {
+      // An exchange has described its send already.
+      const Call started = std::exchange(call, *completion.described);
+      call.site = started.site;
+      if (!is_collective(call.action) || is_collective(started.action)) call.action = started.action;
+      for (const Field field : {Field::request, Field::destination, Field::tag}) call[field] = started[field];
+      if (started[Field::destination] >= 0) call[Field::bytes] = started[Field::bytes];
+      if (is_unresolved(call)) guess_(call);
     });
   } else if (request->receives) {
     log_.revise(request->position, [&](Call& call) {
       if (call.action == Action::probe) return;
       // MPICH leaves the status of MPI_Isendrecv empty, so what was asked for stands.
       if (call[Field::source] == kAny) {
-        call[Field::source] = completion.source < 0 ? -1 : completion.source + request->peer_base;
+        call[Field::source] = completion.source + (completion.source < 0 ? 0 : request->peer_base);
       }
       if (call[Field::receive_tag] == kAny) call[Field::receive_tag] = completion.tag;
       call[Field::receive_bytes] = completion.bytes;
+      if (is_unresolved(call)) guess_(call);
     });
   }
   return request;
@@ -151,9 +176,10 @@ void Requests::end_run() {
 void Requests::give_up_on(const Open& request) {
   free_slot(request.slot);
   log_.revise(request.position, [](Call& call) {
-    if (call[Field::source] == kAny || call[Field::receive_tag] == kAny) {
-      call[Field::source] = -1;
-      call[Field::receive_tag] = 0;
+    if (is_unresolved(call)) receive_nothing(call);
+    if (call[Field::communicator] == kAny) {
+      call.action = Action::local;
+      call[Field::communicator] = 0;
     }
   });
 }

@@ -2,6 +2,7 @@
 // become the message that really came, and persistent requests become the calls they start.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <queue>
 #include <unordered_map>
@@ -21,17 +22,25 @@ struct RequestName {
 struct Completion {
   RequestName name;
   bool cancelled = false;
-  std::int64_t source = -1;  // as MPI reports it: within the remote group
+  std::int64_t source = -1;  // as MPI reports it: within the remote group; or kAny
   std::int64_t tag = 0;
   std::int64_t bytes = 0;
+
+  // OTF2 names the communicator, and describes a collective, only now.
+  std::optional<std::uint64_t> communicator;
+  std::uint64_t root = 0;  // a RawPeer
+  Values outgoing;
+  Values incoming;
+  std::optional<Call> described;  // the same, once it is interpreted
 };
 
 class Requests {
  public:
-  explicit Requests(RankLog& log) : log_(log) {}
+  // `guess` is given each receive that completes with something still unknown.
+  Requests(RankLog& log, std::function<void(Call&)> guess) : log_(log), guess_(std::move(guess)) {}
 
   // A call that makes no request.
-  void add(const Call& call);
+  void add(Call call);
 
   // `peer_base` is what turns a completion's source into an index in the communicator.
   void begin(Call call, const RequestName& name, std::int64_t peer_base);
@@ -70,6 +79,7 @@ class Requests {
   void end_run();
 
   RankLog& log_;
+  std::function<void(Call&)> guess_;
   std::unordered_map<std::uint64_t, std::vector<Open>> open_;
   std::unordered_map<std::uint64_t, Persistent> persistent_;
   std::priority_queue<std::int64_t, Values, std::greater<>> free_slots_;

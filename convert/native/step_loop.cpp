@@ -37,7 +37,7 @@ std::map<std::int64_t, Choice> outermost_loops(const Trace& trace, Rank rank, st
   return loops;
 }
 
-bool steps_are_separate(const Trace& trace, const Values& loops, std::int64_t trips) {
+bool steps_are_separate(const Trace& trace, const Values& loops, std::int64_t trips, bool cut_short) {
   // One sum for the start-up and one for each step; the shutdown then balances too.
   std::vector<std::uint64_t> unmatched(trips + 1);
   for (Rank rank = 0; rank < trace.ranks(); ++rank) {
@@ -45,8 +45,11 @@ bool steps_are_separate(const Trace& trace, const Values& loops, std::int64_t tr
     Cursor cursor(trace, rank, {}, kMatchingFields, Loops::report);
     std::int64_t part = 0;
     for (Call call; cursor.next(call) && cursor.node() < trace.nodes()[loop].end;) {
-      if (cursor.node() == loop && call[Field::trips] != trips) return false;
-      if (cursor.node() == loop + 1) ++part;
+      if (cursor.node() == loop) {
+        if (call[Field::trips] != trips && !cut_short) return false;
+        unmatched.resize(std::min<std::size_t>(unmatched.size(), call[Field::trips] + 1));
+      }
+      if (cursor.node() == loop + 1 && ++part == std::ssize(unmatched)) break;
       if (call.action != Action::loop) unmatched[part] += imbalance(trace, rank, call);
     }
   }
@@ -55,23 +58,30 @@ bool steps_are_separate(const Trace& trace, const Values& loops, std::int64_t tr
 
 }  // namespace
 
-Values find_step_loops(const Trace& trace) {
+Values find_step_loops(const Trace& trace, bool cut_short) {
   struct Candidate {
     std::int64_t trips = 0;
     std::int64_t calls = 0;
     Values loops;
   };
   std::map<std::int64_t, Candidate> by_trips;
+  Candidate busiest;
   std::int64_t total = 0;
   for (Rank rank = 0; rank < trace.ranks(); ++rank) {
     if (trace.rank(rank).member > 0) continue;
+    Choice best;
     for (const auto& [trips, choice] : outermost_loops(trace, rank, total)) {
+      if (choice.calls > best.calls) best = choice;
+      busiest.trips = std::max(busiest.trips, trips);
       Candidate& candidate = by_trips[trips];
       candidate.trips = trips;
       candidate.calls += choice.calls;
       candidate.loops.push_back(choice.node);
     }
+    busiest.calls += best.calls;
+    if (best.node >= 0) busiest.loops.push_back(best.node);
   }
+  if (cut_short) by_trips[0] = busiest;
   std::vector<Candidate> candidates;
   for (auto& [trips, candidate] : by_trips) {
     if (candidate.loops.size() == trace.programs().size() &&
@@ -82,7 +92,7 @@ Values find_step_loops(const Trace& trace) {
   std::ranges::stable_sort(candidates, std::greater{}, &Candidate::calls);
   candidates.resize(std::min(candidates.size(), kMostCandidates));
   for (const Candidate& candidate : candidates) {
-    if (steps_are_separate(trace, candidate.loops, candidate.trips)) return candidate.loops;
+    if (steps_are_separate(trace, candidate.loops, candidate.trips, cut_short)) return candidate.loops;
   }
   Values none(trace.programs().size(), -1);
   return none;

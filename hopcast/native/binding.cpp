@@ -37,7 +37,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const InputError& error) {
     const nb::object type = nb::module_::import_("hopcast.errors").attr("HopcastError");
-    PyErr_Format(type.ptr(), "%s", error.what());
+    PyErr_Format(type.ptr(), "%s", error.what());  // replaces bytes that are not UTF-8
   }
 }
 

@@ -55,11 +55,14 @@ Census take_census(const Trace& trace, const Slice& slice) {
 }
 
 std::int64_t count_steps(const Trace& trace) {
-  const NodeId loop = trace.programs()[trace.rank(0).program].step_loop;
-  if (loop < 0) return 0;
-  const ExpressionId trips =
-      trace.nodes()[loop].expressions[static_cast<std::size_t>(Field::trips)];
-  return trips < 0 ? 0 : trace.evaluate(trips, {});
+  std::int64_t fewest = INT64_MAX;
+  for (Rank rank = 0; rank < trace.ranks(); ++rank) {
+    const NodeId loop = trace.programs()[trace.rank(rank).program].step_loop;
+    if (loop < 0) return 0;
+    const ExpressionId trips = trace.nodes()[loop].expressions[static_cast<std::size_t>(Field::trips)];
+    fewest = std::min(fewest, trips < 0 ? 0 : trace.evaluate(trips, {rank, trace.rank(rank).member}));
+  }
+  return fewest;
 }
 
 Columns count_pairs(const Trace& trace, const Slice& slice) {

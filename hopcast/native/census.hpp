@@ -15,7 +15,7 @@ struct Census {
 
 Census take_census(const Trace& trace, const Slice& slice);
 
-// The trip count of the time-step loop; 0 if there is none.
+// The time steps that every rank got through; 0 if there is none.
 std::int64_t count_steps(const Trace& trace);
 
 // Point-to-point traffic, sorted: columns source, destination, messages, bytes.

@@ -28,6 +28,7 @@ Mpi::Mpi(const Trace& trace, const Playback& playback, const Machine& machine, N
   processes_.reserve(trace.ranks());
   for (Rank rank = 0; rank < trace.ranks(); ++rank) {
     processes_.push_back({.cursor = playback.cursor(trace, rank)});
+    processes_.back().clock -= playback.set_up_in_first_step(trace, rank, Phase::loop);
   }
   outcome_.waited_at_site.resize(trace.site_names().size());
 }
@@ -69,6 +70,7 @@ void Mpi::resume(Rank rank) {
       process.clock += playback_.delay(call);
       if (process.clock > kEndOfTime) refuse("the replay runs past 53 days of simulated time");
     } else {
+      process.clock += playback_.set_up_in_first_step(trace_, rank, Phase::startup);
       process.status = Status::finished;
       return;
     }

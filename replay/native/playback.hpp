@@ -21,6 +21,18 @@ struct Playback {
     return {trace, rank, slice, kAllFields & ~unused};
   }
 
+  // No call separates the last of the set-up from the first step, so one gap holds both. What it
+  // has beyond the second step's first gap is moved from the loop to the start-up.
+  [[nodiscard]] Duration set_up_in_first_step(const Trace& trace, Rank rank, Phase wanted) const {
+    if (slice.phase != wanted || slice.first_step != 0) return {};
+    std::array<Call, 2> firsts;
+    for (const std::int64_t step : {0, 1}) {
+      if (!Cursor(trace, rank, {Phase::loop, step, step + 1}, field_set(Field::gap)).next(firsts[step])) return {};
+      firsts[step].action = Action::local;
+    }
+    return std::max(delay(firsts[0]) - delay(firsts[1]), Duration{});
+  }
+
   // The time that passes before the call does anything on the network.
   [[nodiscard]] Duration delay(const Call& call) const {
     Duration delay = std::chrono::nanoseconds(call[Field::gap]);

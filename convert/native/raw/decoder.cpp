@@ -1,4 +1,4 @@
-#include "convert/native/raw_decoder.hpp"
+#include "convert/native/raw/decoder.hpp"
 
 #include <algorithm>
 
@@ -9,18 +9,11 @@ namespace {
 
 constexpr std::int64_t kMaxTicks = std::int64_t{1} << 54;
 
-Style style_named(const std::string& name) {
-  if (name == "persistent") return Style::persistent;
-  if (name == "start") return Style::start;
-  if (name == "defining") return Style::defining;
-  return name == "unmodelled" ? Style::unmodelled : Style::plain;
-}
-
 }  // namespace
 
-RawProcess read_process(RawStream& stream) {
+Recorder read_process(RawStream& stream) {
   if (stream.byte() != RAW_PROCESS) stream.damaged("they do not start with a description");
-  RawProcess process;
+  Recorder process;
   const std::uint64_t ranks = stream.number();
   const std::uint64_t rate = stream.number();
   constexpr std::uint64_t kTicksInASecond = 1U << 30U;
@@ -49,7 +42,7 @@ std::int64_t RawDecoder::bounded(std::int64_t limit, const char* what) {
 }
 
 void RawDecoder::read_site() {
-  RawSite site{};
+  RecordedSite site{};
   site.site.function = stream_.text();
   const auto* const action = std::ranges::find(kActionNames, stream_.text());
   site.style = style_named(stream_.text());
@@ -74,12 +67,12 @@ void RawDecoder::read_completion(Completion& completion) {
   completion.name = {stream_.handle(), stream_.handle()};
   const std::int64_t peer = bounded(UINT32_MAX, "a peer");
   completion.cancelled = peer == RAW_CANCELLED;
-  completion.source = peer - RAW_FIRST_PEER;
+  completion.source = std::max<std::int64_t>(peer - RAW_FIRST_PEER, -1);
   completion.tag = std::max<std::int64_t>(bounded(UINT32_MAX, "a tag") - RAW_FIRST_PEER, 0);
   completion.bytes = static_cast<std::int64_t>(stream_.number() % kMaxBytes);
 }
 
-void RawDecoder::read_joined(RawRecord::Joined& joined) {
+void RawDecoder::read_joined(Record::Joined& joined) {
   joined.handle = stream_.handle();
   joined.kinship = static_cast<RawKinship>(bounded(RAW_BY_MEMBERS, "a kinship"));
   joined.membership.colour = stream_.number();
@@ -89,7 +82,7 @@ void RawDecoder::read_joined(RawRecord::Joined& joined) {
   if (size == 0) joined.kinship = RAW_NOT_A_MEMBER;
 }
 
-void RawDecoder::read_end(RawRecord& record) {
+void RawDecoder::read_end(Record& record) {
   const std::uint64_t site = stream_.number();
   const std::int64_t elapsed = bounded(kMaxTicks - ticks_, "a time");
   const std::int64_t inside = std::min(elapsed, bounded(kMaxTicks, "a time"));
@@ -104,14 +97,15 @@ void RawDecoder::read_end(RawRecord& record) {
   };
   ticks_ += elapsed;
   record.site = &sites_[site];
+  record.action = record.site->action;
   record.start = ns(ticks_ - inside);
   record.end = ns(ticks_);
   record.computed = ns(record.computed);
   record.worked = ns(record.worked);
 }
 
-void RawDecoder::read_item(RawItem item, RawRecord& record) {
-  const auto read_transfer = [&](RawRecord::Transfer& transfer) {
+void RawDecoder::read_item(RawItem item, Record& record) {
+  const auto read_transfer = [&](Record::Transfer& transfer) {
     record.communicator = stream_.handle();
     transfer.peer = bounded(UINT32_MAX, "a peer");
     transfer.tag = bounded(kMaxBytes - 1, "a tag");
@@ -161,20 +155,16 @@ void RawDecoder::read_item(RawItem item, RawRecord& record) {
   }
 }
 
-bool RawDecoder::next(RawRecord& record) {
-  record.items = 0;
-  record.outgoing.clear();
-  record.incoming.clear();
-  record.started.clear();
-  record.completed.clear();
-  while (!record.has(RAW_END)) {
+Record* RawDecoder::next() {
+  record_.clear();
+  while (!record_.has(RAW_END)) {
     const std::uint8_t code = stream_.byte();
-    if (stream_.exhausted()) return false;
+    if (stream_.exhausted()) return nullptr;
     if (code < RAW_END || code > RAW_FINALIZED) stream_.damaged("an unknown item");
-    read_item(static_cast<RawItem>(code), record);
-    record.items |= 1U << code;
+    read_item(static_cast<RawItem>(code), record_);
+    record_.add(static_cast<RawItem>(code));
   }
-  return !stream_.exhausted();
+  return stream_.exhausted() ? nullptr : &record_;
 }
 
 }  // namespace hopcast

@@ -1,39 +1,30 @@
-#include "convert/native/raw_source.hpp"
+#include "convert/native/record_source.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "hopcast/native/error.hpp"
+#include "convert/native/wildcards.hpp"
 
 namespace hopcast {
 
-RawSource::RawSource(const std::vector<std::string>& paths) : files_(paths) {
-  const std::vector<Rank> present = files_.ranks_present();
-  if (present.empty()) refuse("no rank got past MPI_Init, or none could write its records");
-  const Rank ranks = read_process(files_.threads(present[0])[0]).ranks;
-  Rank missing = 0;
-  while (missing < std::ssize(present) && present[missing] == missing) ++missing;
-  if (missing < ranks) {
-    refuse("there are records of only ", present.size(), " of ", ranks, " ranks; rank ", missing,
-           " is the first without. Every node must be able to load the tracer and write to this "
-           "folder, and files in a scratch folder must be copied here");
-  }
-  if (std::ssize(present) > ranks) refuse("it holds several runs; capture one launch at a time");
-  reports_.resize(ranks);
+FoldedRank RecordSource::read(Rank rank) {
+  RankReport& report = reports_[rank] = {};
+  return interpret(open(rank, report), rank, guesses_[rank], report);
 }
 
-FoldedRank RawSource::read(Rank rank) {
-  RankReport& report = reports_[rank];
-  report.stop = files_.stop_reason(rank);
-  FoldedRank folded = read_raw_rank(files_.threads(rank), rank, report);
-  if (report.process.ranks != ranks())
-    refuse("it holds several runs; capture one launch at a time");
-  return folded;
+bool RecordSource::needs_second_pass() const {
+  return std::ranges::any_of(reports_, [](const RankReport& r) { return !r.unresolved.empty(); });
+}
+
+void RecordSource::prepare_second_pass(const Trace& first_pass, const Assembler& assembler) {
+  if (!RecordSource::needs_second_pass()) return;
+  for (Rank rank = 0; rank < ranks(); ++rank) guesses_[rank] = std::move(reports_[rank].unresolved);
+  guesses_ = guess_senders(first_pass, assembler, facts().at("start"), std::move(guesses_));
 }
 
 // No rank leaves a meeting before rank 0 has entered it, nor rank 0 before any other has. That
 // bounds what must be added to each host's clock; it is moved only if zero is out of bounds.
-std::map<std::string, std::int64_t> RawSource::clock_offsets() const {
+std::map<std::string, std::int64_t> RecordSource::clock_offsets() const {
   const RankReport& reference = reports_[0];
   std::map<std::string, std::pair<std::int64_t, std::int64_t>> bounds;
   for (const RankReport& report : reports_) {
@@ -53,18 +44,18 @@ std::map<std::string, std::int64_t> RawSource::clock_offsets() const {
   return offsets;
 }
 
-std::vector<std::string> RawSource::hosts() const {
+std::vector<std::string> RecordSource::hosts() const {
   std::set<std::string> names;
   for (const RankReport& report : reports_) names.insert(report.process.host);
   return {names.begin(), names.end()};
 }
 
-Columns RawSource::facts() const {
+Columns RecordSource::facts() const {
   const std::vector<std::string> names = hosts();
   const auto offsets = clock_offsets();
   Columns facts;
   for (const RankReport& report : reports_) {
-    const RawProcess& process = report.process;
+    const Recorder& process = report.process;
     facts["host"].push_back(std::ranges::lower_bound(names, process.host) - names.begin());
     facts["start"].push_back(process.started + offsets.at(process.host));
     facts["end"].push_back(facts["start"].back() + report.end);
@@ -75,6 +66,12 @@ Columns RawSource::facts() const {
     facts["finalized"].push_back(static_cast<std::int64_t>(report.finalized));
     facts["paused"].push_back(static_cast<std::int64_t>(report.paused));
     facts["threads"].push_back(report.threads);
+    facts["dropped_between_polls"].push_back(report.dropped_between_polls);
+    facts["kept_between_polls"].push_back(report.kept_between_polls);
+    facts["estimated_bytes"].push_back(report.estimated_bytes);
+    facts["assumed_completions"].push_back(report.assumed_completions);
+    facts["guessed_senders"].push_back(std::ranges::count_if(
+        report.unresolved, [](const Call& call) { return call[Field::source] >= 0; }));
     facts["computed"].push_back(report.computed);
     facts["computed_in_short_gaps"].push_back(report.computed_in_short_gaps);
   }

@@ -1,4 +1,4 @@
-#include "convert/native/raw_rank.hpp"
+#include "convert/native/interpreter.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -16,12 +16,12 @@ constexpr std::uint64_t kMessageAddress = 1;
 constexpr std::uint64_t kThreadAddress = 2;
 
 // Such a call is collective over the communicator that it makes, so that must be defined first.
-bool gathers(const RawRecord& record) {
+bool gathers(const Record& record) {
   return record.has(RAW_JOINED) && record.joined.kinship == RAW_BY_MEMBERS;
 }
 
 struct Known {
-  std::int64_t id = -1;  // given when it is first used, since most ranks never use MPI_COMM_SELF
+  std::int64_t id = -1;  // MPI_COMM_SELF gets one only if it is used
   Membership membership;
   std::int64_t children = 0;
   Values exposed_to;  // the peers of a window's open epochs
@@ -39,29 +39,31 @@ struct Known {
 };
 
 struct Thread {
-  RawDecoder decoder;
-  RawRecord record;
+  RecordReader* reader;
+  Record* record;
   bool begun = false;              // the record's start has been dealt with, but not its end
   bool split = false;              // the call was logged as started, and awaits its wait
   std::int64_t computed_then = 0;  // the rank's computation when this thread last left MPI
 
-  [[nodiscard]] std::int64_t next_event() const { return begun ? record.end : record.start; }
+  [[nodiscard]] std::int64_t next_event() const { return begun ? record->end : record->start; }
 };
 
-class RawRank {
+class Interpreter {
  public:
-  RawRank(Rank rank, RankReport& report) : report_(report) {
-    const RawProcess& process = report.process;
+  Interpreter(Rank rank, std::span<const Call> guesses, RankReport& report)
+      : report_(report), guesses_(guesses) {
+    const Recorder& process = report.process;
     known_[process.world].membership = {.index = rank, .size = process.ranks};
     known_[process.self].membership = {.ordinal = -1, .colour = hash_of(rank), .size = 1};
     id_of(known_[process.world]);
     trusted_gap_ = kTrustedGapInCosts * static_cast<double>(process.gap_cost) * process.ns_per_tick;
   }
 
-  void read_one(Thread& thread) {
-    stream_ = &thread.decoder.stream();
-    while (thread.decoder.next(thread.record)) {
-      apply(thread.record, timed(thread.record, thread.record.computed, thread.record.end));
+  void read_one(const Thread& thread) {
+    reader_ = thread.reader;
+    for (Record* record = thread.record; record != nullptr; record = reader_->next()) {
+      define(*record);
+      apply(*record, timed(*record, record->computed, record->end));
     }
   }
 
@@ -69,19 +71,19 @@ class RawRank {
   // becomes a start and a wait, so the merged order cannot deadlock.
   void read_several(std::vector<Thread>& threads) {
     std::vector<Thread*> live;
-    for (Thread& thread : threads) {
-      if (thread.decoder.next(thread.record)) live.push_back(&thread);
-    }
+    for (Thread& thread : threads) live.push_back(&thread);
     while (!live.empty()) {
       const auto first = std::ranges::min_element(live, {}, &Thread::next_event);
       Thread& thread = **first;
       const bool overlapped = std::ranges::any_of(live, [&](const Thread* other) {
-        return other != &thread && other->next_event() < thread.record.end;
+        return other != &thread && other->next_event() < thread.record->end;
       });
-      if (!step(thread, &thread == threads.data(), overlapped)) continue;
+      const bool others_in_mpi = std::ranges::any_of(live, &Thread::begun);
+      if (!step(thread, &thread == threads.data() && others_in_mpi, overlapped)) continue;
       thread.begun = thread.split = false;
       thread.computed_then = report_.computed;
-      if (!thread.decoder.next(thread.record)) live.erase(first);
+      thread.record = thread.reader->next();
+      if (thread.record == nullptr) live.erase(first);
     }
   }
 
@@ -97,9 +99,10 @@ class RawRank {
 
  private:
   // Deals with the thread's next event. True if that finishes its record.
-  bool step(Thread& thread, bool is_main, bool overlapped) {
-    RawRecord& record = thread.record;
-    stream_ = &thread.decoder.stream();
+  bool step(Thread& thread, bool main_beside_a_call, bool overlapped) {
+    Record& record = *thread.record;
+    reader_ = thread.reader;
+    if (!thread.begun) define(record);
     const RequestName own{std::bit_cast<std::uintptr_t>(&thread), kThreadAddress};
     if (thread.split) {
       const Completion done{.name = own, .bytes = record.received.bytes};
@@ -111,10 +114,10 @@ class RawRank {
       apply(record, timed(record, 0, record.end));
       return true;
     }
-    // Threads compute side by side. Another thread's time outside MPI may be idle, so it counts
-    // only since the last event; the main thread's counts unless another has covered it.
-    const std::int64_t gap = is_main ? record.computed - (report_.computed - thread.computed_then)
-                                     : std::min(record.computed, record.start - report_.end);
+    // A thread outside MPI may only have been waiting for the others, so its time counts from their
+    // last event. But while another listens in a call, the main thread is taken to have worked.
+    const std::int64_t gap = main_beside_a_call ? record.computed - (report_.computed - thread.computed_then)
+                                                : std::min(record.computed, record.start - report_.end);
     if (!overlapped) {
       apply(record, timed(record, std::max<std::int64_t>(gap, 0), record.end));
       return true;
@@ -140,13 +143,13 @@ class RawRank {
   }
 
   // Gaps and durations add up to wall time, so that they can place any call in the run.
-  Call timed(const RawRecord& record, std::int64_t gap, std::int64_t end) {
-    RawSite& site = *record.site;
+  Call timed(const Record& record, std::int64_t gap, std::int64_t end) {
+    RecordedSite& site = *record.site;
     if (site.id < 0) site.id = site_ids_.try_emplace(site.site, site_ids_.size()).first->second;
-    Call call{.action = site.action, .site = site.id};
+    Call call{.action = record.action, .site = site.id};
     if (paused_) gap = 0;
     const std::int64_t rest = std::max<std::int64_t>(end - accounted_ - gap, 0);
-    const std::int64_t duration = site.action == Action::io ? std::min(rest, record.worked) : rest;
+    const std::int64_t duration = record.action == Action::io ? std::min(rest, record.worked) : rest;
     call[Field::gap] = gap + std::exchange(unspent_gap_, 0);
     call[Field::duration] = duration + std::exchange(unspent_duration_, 0);
     accounted_ += gap + duration;
@@ -174,7 +177,7 @@ class RawRank {
   }
 
   [[nodiscard]] std::int64_t index_among_peers(const Known& known, std::int64_t peer) const {
-    if (peer < 0 || peer >= known.peer_count()) stream_->damaged("a peer is outside its group");
+    if (peer < 0 || peer >= known.peer_count()) reader_->damaged("a peer is outside its group");
     return peer + known.peer_base();
   }
 
@@ -190,7 +193,7 @@ class RawRank {
     return log_.list(list);
   }
 
-  void describe_epoch(const RawRecord& record, Known& window, Call& call) {
+  void describe_epoch(const Record& record, Known& window, Call& call) {
     if (record.has(RAW_OUTGOING)) window.exposed_to = record.outgoing;
     if (record.has(RAW_INCOMING)) window.accessing = record.incoming;
     if (!record.has(RAW_TAG)) return;
@@ -203,12 +206,17 @@ class RawRank {
   }
 
   // Fills in the call's arguments. False if it has none, or if its communicator is unknown.
-  bool describe(const RawRecord& record, Call& call) {
+  bool describe(const Record& record, Call& call) {
     if (!record.has(RAW_SEND) && !record.has(RAW_RECEIVE) && !record.has(RAW_COLLECTIVE)) {
       return false;
     }
     if (call.action == Action::io) {
       call[Field::bytes] = record.collective.bytes;
+      return true;
+    }
+    if (record.communicator == Record::kUnknownCommunicator) {
+      call[Field::communicator] = kAny;
+      if (record.has(RAW_RECEIVE)) call[Field::source] = call[Field::receive_tag] = kAny;
       return true;
     }
     Known* known = find(record.communicator);
@@ -238,7 +246,7 @@ class RawRank {
     return true;
   }
 
-  void learn_communicator(const RawRecord& record) {
+  void learn_communicator(const Record& record) {
     const bool duplicated = record.has(RAW_DUPLICATED);
     if (!duplicated && !record.has(RAW_JOINED) && !record.has(RAW_FOREIGN)) return;
     const std::uint64_t handle = record.has(RAW_JOINED) ? record.joined.handle : record.handle;
@@ -253,16 +261,58 @@ class RawRank {
       joined->parent = id_of(*parent);
       joined->ordinal = parent->children++;
     }
-    last_known_ = nullptr;
-    if (joined && joined->size > 0) {
-      known_[handle] = {};
-      known_[handle].membership = *joined;
-    } else {
-      known_.erase(handle);
-    }
+    remember(handle, joined.value_or(Membership{}));
   }
 
-  void control(const RawRecord& record, Call& call) {
+  void remember(std::uint64_t handle, const Membership& membership) {
+    last_known_ = nullptr;
+    known_.erase(handle);
+    if (membership.size == 0) return;
+    known_[handle].membership = membership;
+    id_of(known_[handle]);
+  }
+
+  void define(const Record& record) {
+    report_.estimated_bytes += record.estimated_bytes;
+    report_.dropped_between_polls += record.dropped_between_polls;
+    report_.kept_between_polls += record.kept_between_polls;
+    for (const auto& [handle, membership] : record.definitions) remember(handle, membership);
+  }
+
+  // The first pass notes the receive and leaves it out; the second has an answer for it.
+  void guess(Call& call) {
+    const std::size_t asked = report_.unresolved.size();
+    report_.unresolved.push_back(asked < guesses_.size() ? guesses_[asked] : call);
+    const Call& answer = report_.unresolved.back();
+    const bool answered = asked < guesses_.size() && answer[Field::source] >= 0;
+    for (const Field field : {Field::source, Field::receive_tag, Field::receive_bytes}) {
+      call[field] = answered ? answer[field] : Call{}[field];
+    }
+    call[Field::communicator] = answered ? answer[Field::communicator] : std::max<std::int64_t>(call[Field::communicator], 0);
+  }
+
+  // Interprets what is described only on completion.
+  std::span<const Completion> completions(Record& record) {
+    for (Completion& completion : record.completed) {
+      Known* known = completion.communicator ? find(*completion.communicator) : nullptr;
+      if (known == nullptr) continue;
+      Call& call = completion.described.emplace(completion.described.value_or(Call{}));
+      call[Field::communicator] = id_of(*known);
+      if (is_collective(call.action)) {
+        call[Field::bytes] = completion.bytes;
+        call[Field::root] = peer(*known, completion.root);
+        call[Field::outgoing] = peer_list(*known, completion.outgoing);
+        call[Field::incoming] = peer_list(*known, completion.incoming);
+      } else if (completion.source != -1) {
+        call[Field::source] = completion.source == kAny ? kAny : index_among_peers(*known, completion.source);
+        call[Field::receive_tag] = completion.tag;
+        call[Field::receive_bytes] = completion.bytes;
+      }
+    }
+    return record.completed;
+  }
+
+  void control(const Record& record, Call& call) {
     call[Field::tag] = record.tag > INT32_MAX ? -1 : static_cast<std::int64_t>(record.tag);
     if (call[Field::tag] == 0) requests_.abandon_all(call);
     if (call[Field::tag] == 0 || call[Field::tag] == 1) paused_ = call[Field::tag] == 0;
@@ -271,7 +321,7 @@ class RawRank {
   }
 
   // Replay reads `call`; what cannot be replayed stays in the trace as time alone.
-  void communicate(const RawRecord& record, Call call) {
+  void communicate(const Record& record, Call call) {
     const Call timing{call.values, Action::local, call.site};
     const bool described = describe(record, call);
     const Known* known = described ? find(record.communicator) : nullptr;
@@ -279,7 +329,7 @@ class RawRank {
     if (!described && call.action != Action::io) {
       const bool has_communicator =
           record.has(RAW_SEND) || record.has(RAW_RECEIVE) || record.has(RAW_COLLECTIVE);
-      if (has_communicator || record.site->style == Style::unmodelled) {
+      if (has_communicator || record.unmodelled || record.site->style == Style::unmodelled) {
         ++unmodelled_[record.site->site.function];
       }
       requests_.add(timing);
@@ -298,7 +348,7 @@ class RawRank {
     }
   }
 
-  void note_meeting(const RawRecord& record, const Call& call) {
+  void note_meeting(const Record& record, const Call& call) {
     const bool synchronizes = call.action == Action::barrier ||
                               (call.action == Action::allreduce && call[Field::bytes] > 0 &&
                                record.site->style != Style::defining);
@@ -307,7 +357,7 @@ class RawRank {
     }
   }
 
-  void receive_matched(const RawRecord& record, Call call) {
+  void receive_matched(const Record& record, Call call) {
     const RequestName message{record.handle, kMessageAddress};
     if (record.has(RAW_REQUEST)) {
       requests_.rename(message, record.request);
@@ -318,15 +368,15 @@ class RawRank {
     }
   }
 
-  void apply(const RawRecord& record, Call call) {
+  void apply(Record& record, Call call) {
     report_.finalized |= record.has(RAW_FINALIZED);
     if (gathers(record)) learn_communicator(record);
     if (call.action == Action::wait && record.has(RAW_MESSAGE)) {
       receive_matched(record, call);
     } else if (call.action == Action::wait) {
-      requests_.complete_all(call, record.completed);
+      requests_.complete_all(call, completions(record));
     } else if (call.action == Action::wait_any) {
-      requests_.complete_any(call, record.completed, record.handle);
+      requests_.complete_any(call, completions(record), record.handle);
     } else if (call.action == Action::release && record.has(RAW_REQUEST)) {
       requests_.release(call, record.request);
     } else if (call.action == Action::mark && record.has(RAW_TAG)) {
@@ -341,8 +391,9 @@ class RawRank {
 
   RankReport& report_;
   RankLog log_;
-  Requests requests_{log_};
-  const RawStream* stream_ = nullptr;
+  std::span<const Call> guesses_;
+  Requests requests_{log_, [this](Call& call) { guess(call); }};
+  RecordReader* reader_ = nullptr;
   std::map<Site, std::int32_t> site_ids_;
   std::unordered_map<std::uint64_t, Known> known_;
   std::uint64_t last_handle_ = 0;
@@ -359,20 +410,20 @@ class RawRank {
 
 }  // namespace
 
-FoldedRank read_raw_rank(std::vector<RawStream> streams, Rank rank, RankReport& report) {
-  report.process = read_process(streams.at(0));
-  if (rank >= report.process.ranks) streams[0].damaged("the rank is outside its own job");
+FoldedRank interpret(const Readers& readers, Rank rank, std::span<const Call> guesses,
+                     RankReport& report) {
   std::vector<Thread> threads;
-  threads.reserve(streams.size());
-  for (RawStream& stream : streams) threads.push_back({{std::move(stream), report.process}, {}});
-  report.threads = std::ssize(threads);
-  RawRank reader(rank, report);
-  if (threads.size() == 1) {
-    reader.read_one(threads[0]);
-  } else {
-    reader.read_several(threads);
+  for (const auto& reader : readers) {
+    if (Record* first = reader->next()) threads.push_back({reader.get(), first});
   }
-  return std::move(reader).finish();
+  report.threads = std::ssize(threads);
+  Interpreter interpreter(rank, guesses, report);
+  if (threads.size() == 1) {
+    interpreter.read_one(threads[0]);
+  } else {
+    interpreter.read_several(threads);
+  }
+  return std::move(interpreter).finish();
 }
 
 }  // namespace hopcast

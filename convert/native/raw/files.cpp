@@ -1,4 +1,4 @@
-#include "convert/native/raw_files.hpp"
+#include "convert/native/raw/files.hpp"
 
 #include <bit>
 #include <fstream>

@@ -1,0 +1,57 @@
+#include "convert/native/otf2/library.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <utility>
+
+#include "hopcast/native/error.hpp"
+
+namespace hopcast::otf2 {
+namespace {
+
+void* library = nullptr;
+thread_local std::string first_error;
+
+int keep_error(void* /*data*/, const char* /*file*/, std::uint64_t /*line*/, const char* /*function*/,
+               int code, const char* format, va_list arguments) {
+  std::array<char, 512> text{};
+  if (code > 0 && first_error.empty() && std::vsnprintf(text.data(), text.size(), format, arguments) >= 0) {
+    first_error = concatenate(OTF2_CALL(const char*, Error_GetDescription, code), ": ", text.data());
+  }
+  return code;
+}
+
+}  // namespace
+
+void load(const std::string& path) {
+  if (library != nullptr) return;
+  library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) refuse("cannot load the OTF2 library: ", dlerror());
+  OTF2_CALL(void*, Error_RegisterCallback, &keep_error, nullptr);
+}
+
+void* symbol(const char* name) {
+  void* function = dlsym(library, name);
+  if (function == nullptr) refuse("the OTF2 library has no ", name, "; upgrade the otf2 package");
+  return function;
+}
+
+std::string take_error() { return std::exchange(first_error, {}); }
+
+ArchiveReader::ArchiveReader(std::string anchor) : anchor_(std::move(anchor)) {
+  take_error();
+  reader_ = OTF2_CALL(void*, Reader_Open, anchor_.c_str());
+  check(reader_ != nullptr, "the anchor file");
+  OTF2_CALL(int, Reader_SetSerialCollectiveCallbacks, reader_);
+}
+
+ArchiveReader::~ArchiveReader() { OTF2_CALL(int, Reader_Close, reader_); }
+
+void ArchiveReader::check(bool succeeded, const std::string& part) const {
+  if (!succeeded) refuse(part, " of ", anchor_, " cannot be read. ", take_error());
+}
+
+}  // namespace hopcast::otf2
