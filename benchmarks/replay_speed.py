@@ -47,8 +47,7 @@ def sstmacro(folder: Path, name: str) -> tuple[float, float]:
 def compare(label: str, path: Path, network: str, compute_scale: float, folder: Path) -> None:
     trace = Trace(path)
     experiment = Experiment(trace, load_network(network), trace.select(), compute_scale)
-    write_inputs(experiment, folder, "trace", idle=False)
-    write_inputs(experiment, folder, "idle", idle=True)
+    write_inputs(experiment, folder)
     their_wall, their_total = sstmacro(folder, "trace")
     their_time = their_total - sstmacro(folder, "idle")[1]
     command = [HOPCAST, "replay", path, "--network", network, f"--compute-scale={compute_scale}"]

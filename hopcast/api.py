@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 from hopcast.convert.formats import recognize
 from hopcast.errors import HopcastError
 from hopcast.manifest import Info, read_manifest
-from hopcast.output import check_output, new_trace_folder, sibling
+from hopcast.output import check_output, new_output, sibling
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 log = logging.getLogger("hopcast")
 
 PathLike = str | Path
+
+FORMATS = ("hop", "dumpi", "otf2", "parquet", "perfetto", "goal")
+_FORMAT_OF_SUFFIX = {f".{name}": name for name in FORMATS} | {".json": "perfetto"}
 
 
 @dataclass(frozen=True)
@@ -88,29 +91,66 @@ def _opened(path: PathLike, clock: str | None = None) -> Iterator[Trace]:
         yield trace
 
 
+def _writer(to: str, lowered: bool) -> Callable[[Trace, Path], set[str]]:
+    from hopcast.convert import writers
+    from hopcast.replay import lowering
+
+    return {
+        "dumpi": lowering.write_lowered_dumpi if lowered else writers.write_dumpi,
+        "otf2": writers.write_otf2,
+        "parquet": writers.write_parquet,
+        "perfetto": writers.write_perfetto,
+        "goal": lowering.write_goal,
+    }[to]
+
+
 def convert(
     trace: PathLike,
     output: PathLike,
     *,
+    to: str | None = None,
+    lowered: bool = False,
     timing: str = "exact",
     clock: str | None = None,
     force: bool = False,
 ) -> Info:
-    """Converts any trace to a .hop trace."""
+    """Converts any trace to one of FORMATS; by default, the one that the output's suffix names."""
     from hopcast.convert.importing import import_run
     from hopcast.convert.timing import summarize
 
-    if timing not in {"exact", "summary"} or clock not in {None, "wall", "cpu"}:
-        raise HopcastError("timing is exact or summary, and clock is wall or cpu")
+    to = to or _FORMAT_OF_SUFFIX.get(Path(output).suffix.lower(), "hop")
+    if to not in FORMATS or timing not in {"exact", "summary"} or clock not in {None, "wall", "cpu"}:
+        raise HopcastError(f"the format is one of {FORMATS}, timing exact or summary, clock wall or cpu")
+    if (lowered and to != "dumpi") or (timing == "summary" and to != "hop"):
+        raise HopcastError("only DUMPI can be lowered, and only a .hop can hold summary timing")
     found = recognize(Path(trace))
-    with new_trace_folder(Path(output), force) as folder:
-        if found.kind != "hop" and timing == "exact":
-            return _warn(output, import_run(found, folder, clock))
-        with _opened(trace, clock) as opened:
+    if Path(output).resolve() in {found.path.resolve(), *found.path.resolve().parents}:
+        raise HopcastError(f"{output} is the input; choose another name")
+    with new_output(Path(output), force, to) as new:
+        if (to, timing) == ("hop", "exact") and found.kind != "hop":
+            return _warn(output, import_run(found, new, clock))
+        with _opened(trace, clock) as opened, opened.named_in_errors():
             if timing == "summary":
-                return summarize(opened, folder)
-            shutil.copytree(opened.folder, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+                return summarize(opened, new)
+            if to == "hop":
+                shutil.copytree(opened.folder, new, dirs_exist_ok=True, copy_function=shutil.copyfile)
+            for approximation in sorted(_writer(to, lowered)(opened, new)) if to != "hop" else ():
+                log.warning("In %s, %s.", output, approximation)
             return opened.info
+
+
+def events(
+    trace: PathLike,
+    *,
+    ranks: Sequence[int] | None = None,
+    phase: str | None = None,
+    steps: int | None = None,
+) -> pa.RecordBatchReader:
+    """The calls, one row each, by rank and then in order."""
+    from hopcast.convert.events import events
+
+    with _opened(trace) as opened, opened.named_in_errors():
+        return events(opened, ranks, opened.select(phase, steps))
 
 
 def _collect_scratch(recording: Recording) -> None:
@@ -203,7 +243,7 @@ def extrapolate(
 
     if Path(output).resolve() in {recognize(Path(trace)).path.resolve() for trace in traces}:
         raise HopcastError(f"{output} is one of the runs; choose another name")
-    with ExitStack() as stack, new_trace_folder(Path(output), force) as folder:
+    with ExitStack() as stack, new_output(Path(output), force) as folder:
         runs = [stack.enter_context(_comparable(trace)) for trace in traces]
         return _warn(output, extrapolate(runs, ranks, grid, steps, folder))
 

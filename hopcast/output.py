@@ -1,5 +1,6 @@
-"""Makes an output folder appear whole or not at all."""
+"""Makes an output appear whole or not at all, and replaces only what hopcast could have written."""
 
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -10,15 +11,26 @@ from hopcast.errors import HopcastError
 
 MANIFEST = "manifest.json"
 
+# The names in each kind of output that is a folder. Any other kind is one file.
+_FOLDERS = {
+    "hop": r"manifest\.json|\w+\.arrow",
+    "dumpi": r"trace\.meta|trace-\d+\.bin",
+    "otf2": r"traces(\.otf2|\.def)?",
+}
 
-def check_output(path: Path, force: bool) -> None:
+
+def _is_replaceable(path: Path, kind: str) -> bool:
+    if kind not in _FOLDERS:
+        return path.is_file()
+    return path.is_dir() and all(re.fullmatch(_FOLDERS[kind], entry.name) for entry in path.iterdir())
+
+
+def check_output(path: Path, force: bool, kind: str = "hop") -> None:
     if not path.parent.is_dir():
         raise HopcastError(f"cannot write {path}: there is no folder {path.parent}")
-    if not path.exists():
-        return
-    if not (path / MANIFEST).is_file() or not (path / "nodes.arrow").is_file():
-        raise HopcastError(f"{path} exists and is not a hopcast trace; choose another name")
-    if not force:
+    if path.exists() and not _is_replaceable(path, kind):
+        raise HopcastError(f"{path} exists and is not a hopcast trace in this format; choose another name")
+    if path.exists() and not force:
         raise HopcastError(f"{path} exists; pass --force to replace it")
 
 
@@ -27,16 +39,19 @@ def sibling(path: Path, purpose: str) -> Path:
 
 
 @contextmanager
-def new_trace_folder(path: Path, force: bool) -> Iterator[Path]:
-    check_output(path, force)
-    unfinished, replaced = sibling(path, "unfinished"), sibling(path, "replaced")
-    unfinished.mkdir()
+def new_output(path: Path, force: bool, kind: str = "hop") -> Iterator[Path]:
+    """Gives an empty folder to fill, or the name of a file to write."""
+    check_output(path, force, kind)
+    workshop = sibling(path, "unfinished")
+    workshop.mkdir()
     try:
-        yield unfinished
-        check_output(path, force)
-        if path.exists():
-            path.rename(replaced)
-        unfinished.rename(path)
-        shutil.rmtree(replaced, ignore_errors=True)
+        new = workshop / "new"
+        if kind in _FOLDERS:
+            new.mkdir()
+        yield new
+        check_output(path, force, kind)
+        if path.is_dir():
+            path.rename(workshop / "old")
+        new.replace(path)
     finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
+        shutil.rmtree(workshop, ignore_errors=True)

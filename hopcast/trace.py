@@ -13,6 +13,7 @@ import pyarrow as pa
 from hopcast import _native, store
 from hopcast.errors import HopcastError
 from hopcast.manifest import Info, read_manifest, write_manifest
+from hopcast.packed import Ints
 from hopcast.store import Columns
 
 _SITE_TYPES: dict[str, pa.DataType] = {
@@ -85,6 +86,17 @@ class Trace:
     @cached_property
     def site_names(self) -> list[str]:
         return [site_name(site) for site in self.sites.to_pylist()]
+
+    @property
+    def functions(self) -> list[str]:
+        """The MPI function of each site."""
+        return list(map(str, self.sites["function"].to_pylist()))
+
+    @property
+    def starts(self) -> Ints:
+        """When each rank left MPI_Init, in ns after the first."""
+        starts = self.columns.get("ranks.start", np.zeros_like(self.columns["ranks.program"]))
+        return np.clip(starts, 0, 2**60)
 
     @cached_property
     def structure(self) -> _native.Programs:

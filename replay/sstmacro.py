@@ -30,17 +30,17 @@ def find_sstmac() -> Path:
     return Path(found).absolute()
 
 
-def write_inputs(experiment: Experiment, folder: Path, name: str, idle: bool) -> set[str]:
-    """Writes NAME.ini and the DUMPI trace that it names. Returns the approximations made."""
-    ranks = experiment.trace.info.ranks
-    parameters = parameter_file(experiment.network, ranks, f"{name}.meta")
-    (folder / f"{name}.ini").write_text(parameters, encoding="ascii")
-    meta = f"numprocs={ranks}\nfileprefix={name}\nversion=13\nsubversion=0\nsubsubversion=0\n"
-    (folder / f"{name}.meta").write_text(meta, encoding="ascii")
-    machine, programs = experiment.network.build(), experiment.trace.programs
-    return _native.write_lowered_dumpi(
-        programs, machine, experiment.playback, str(folder / name), idle
-    )
+def write_inputs(experiment: Experiment, folder: Path) -> set[str]:
+    """Writes trace.ini and idle.ini, and their DUMPI traces. Returns the approximations made.
+
+    SST/macro's MPI_Init holds an allreduce, which the idle trace measures.
+    """
+    network, ranks = experiment.network, experiment.trace.info.ranks
+    for name in ("trace", "idle"):
+        (folder / f"{name}.ini").write_text(parameter_file(network, ranks, f"{name}.meta"), "ascii")
+    _native.write_idle_dumpi(ranks, str(folder / "idle"))
+    programs, prefix = experiment.trace.programs, str(folder / "trace")
+    return _native.write_lowered_dumpi(programs, experiment.playback, network.mpi.overhead, prefix, False)
 
 
 def _allow_open_files(ranks: int) -> None:
@@ -71,11 +71,9 @@ def simulate(experiment: Experiment, keep: Path | None) -> float:
         folder = keep or Path(scratch)
         if keep is not None:
             keep.mkdir()
-        approximations = write_inputs(experiment, folder, "trace", idle=False)
+        approximations = write_inputs(experiment, folder)
         if experiment.network.node.ranks > 1:
             approximations.add("messages within a node have no latency")
         for approximation in sorted(approximations):
             log.warning("On SST/macro, %s.", approximation)
-        # Its MPI_Init holds an allreduce, which a trace with nothing else in it measures.
-        write_inputs(experiment, folder, "idle", idle=True)
         return round(_run(sstmac, folder, "trace") - _run(sstmac, folder, "idle"), 8)

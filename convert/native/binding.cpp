@@ -1,11 +1,13 @@
 #include "hopcast/native/binding.hpp"
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
 
 #include "convert/native/dumpi/source.hpp"
 #include "convert/native/otf2/source.hpp"
 #include "convert/native/raw/source.hpp"
 #include "convert/native/summary.hpp"
+#include "convert/native/writers/call_stream.hpp"
 #include "convert/native/repair.hpp"
 #include "convert/native/step_loop.hpp"
 
@@ -34,9 +36,25 @@ Functions functions(const FunctionTable& table) {
 
 Values copy_of(const InputArray& array) { return {array.data(), array.data() + array.size()}; }
 
+void bind_writers(nb::module_& module) {
+  using Names = std::vector<std::string>;
+  nb::class_<CallStream>(module, "CallStream")
+      .def("__init__", [](CallStream* self, const Trace& trace, const InputArray& ranks, const InputArray& starts, const Slice& slice) {
+        new (self) CallStream(trace, copy_of(ranks), copy_of(starts), slice);
+      }, nb::keep_alive<1, 2>())
+      .def("next_batch", [](CallStream& stream) { return to_numpy(without_gil([&] { return stream.next_batch(); })); });
+  module.def("write_dumpi", [](const Trace& trace, const InputArray& starts, Names functions, const std::string& prefix) {
+    return write_dumpi({trace, copy_of(starts), std::move(functions), check_for_interrupt}, prefix);
+  });
+  module.def("write_otf2", [](const Trace& trace, const InputArray& starts, Names functions, const std::string& folder, const std::string& creator) {
+    write_otf2({trace, copy_of(starts), std::move(functions), check_for_interrupt}, folder, creator);
+  });
+}
+
 }  // namespace
 
 void bind_convert(nb::module_& module) {
+  bind_writers(module);
   const nb::class_<Source> source(module, "Source");
 
   nb::class_<RecordSource, Source>(module, "RecordSource")

@@ -19,6 +19,7 @@ struct Recorder {
   std::int64_t started = 0;  // ns by the host's clock, at the end of MPI_Init
   std::uint64_t world = 0;
   std::uint64_t self = 0;
+  bool has_own_clock = false;  // not even its host's other ranks share it
   std::string host;
   std::string executable;
   std::string library;

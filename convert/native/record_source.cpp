@@ -24,11 +24,14 @@ void RecordSource::prepare_second_pass(const Trace& first_pass, const Assembler&
 
 // No rank leaves a meeting before rank 0 has entered it, nor rank 0 before any other has. That
 // bounds what must be added to each host's clock; it is moved only if zero is out of bounds.
-std::map<std::string, std::int64_t> RecordSource::clock_offsets() const {
+Values RecordSource::clock_offsets() const {
+  const auto clock_of = [this](const RankReport& report) {
+    return std::pair{report.process.host, report.process.has_own_clock ? &report - reports_.data() : 0};
+  };
   const RankReport& reference = reports_[0];
-  std::map<std::string, std::pair<std::int64_t, std::int64_t>> bounds;
+  std::map<std::pair<std::string, std::ptrdiff_t>, std::pair<std::int64_t, std::int64_t>> bounds;
   for (const RankReport& report : reports_) {
-    auto& [low, high] = bounds.try_emplace(report.process.host, INT64_MIN, INT64_MAX).first->second;
+    auto& [low, high] = bounds.try_emplace(clock_of(report), INT64_MIN, INT64_MAX).first->second;
     const std::int64_t lead = reference.process.started - report.process.started;
     if (report.paused || report.threads > 1 || reference.threads > 1) continue;
     for (std::size_t i = 0; i < std::min(report.meetings.size(), reference.meetings.size()); ++i) {
@@ -36,10 +39,11 @@ std::map<std::string, std::int64_t> RecordSource::clock_offsets() const {
       high = std::min(high, lead + reference.meetings[i].end - report.meetings[i].start);
     }
   }
-  std::map<std::string, std::int64_t> offsets;
-  for (const auto& [host, bound] : bounds) {
-    const bool agrees = host == reference.process.host || (bound.first <= 0 && bound.second >= 0);
-    offsets[host] = agrees ? 0 : bound.first / 2 + bound.second / 2;
+  Values offsets;
+  for (const RankReport& report : reports_) {
+    const auto [low, high] = bounds.at(clock_of(report));
+    const bool agrees = clock_of(report) == clock_of(reference) || (low <= 0 && high >= 0);
+    offsets.push_back(agrees ? 0 : low / 2 + high / 2);
   }
   return offsets;
 }
@@ -57,7 +61,7 @@ Columns RecordSource::facts() const {
   for (const RankReport& report : reports_) {
     const Recorder& process = report.process;
     facts["host"].push_back(std::ranges::lower_bound(names, process.host) - names.begin());
-    facts["start"].push_back(process.started + offsets.at(process.host));
+    facts["start"].push_back(process.started + offsets[&report - reports_.data()]);
     facts["end"].push_back(facts["start"].back() + report.end);
     facts["by_processor_time"].push_back(static_cast<std::int64_t>(process.by_processor_time));
     facts["gap_cost"].push_back(

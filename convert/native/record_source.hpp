@@ -34,7 +34,7 @@ class RecordSource : public Source {
   virtual Readers open(Rank rank, RankReport& report) = 0;
 
  private:
-  [[nodiscard]] std::map<std::string, std::int64_t> clock_offsets() const;
+  [[nodiscard]] Values clock_offsets() const;
 
   std::vector<RankReport> reports_;
   std::vector<std::vector<Call>> guesses_;

@@ -10,6 +10,8 @@ from hopcast.commands import options
 @click.command("convert")
 @options.trace
 @click.argument("output", type=options.PATH)
+@click.option("--to", type=click.Choice(api.FORMATS, case_sensitive=False), help="By default, what the suffix says, or hop.")
+@click.option("--lowered", is_flag=True, help="DUMPI of plain sends and receives, which SST/macro replays.")
 @click.option(
     "--timing",
     type=click.Choice(["exact", "summary"]),
@@ -24,6 +26,6 @@ from hopcast.commands import options
 )
 @options.force
 def command(output: Path, **settings: Any) -> None:
-    """Fold and compress the tracer's raw records into a .hop trace."""
+    """Convert a .hop, OTF2 or DUMPI trace, or the tracer's raw records, to another format."""
     info = api.convert(output=output, **settings)
     click.echo(f"Wrote {output}: {info.ranks} ranks, {info.calls:,} calls.", err=True)

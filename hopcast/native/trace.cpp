@@ -178,6 +178,19 @@ Rank Trace::own_index(const Call& call, Rank rank) const {
   return index;
 }
 
+ValueSpan Trace::blocks(const Call& call, Field direction) const {
+  const ValueSpan items = list(call[direction]);
+  if (items.size() % 2 != 0) damaged("a list of peers and sizes has an odd length");
+  std::int64_t total = 0;
+  for (std::size_t i = 0; i < items.size(); i += 2) {
+    if (items[i] < 0 || items[i] >= communicator(call).size() || items[i + 1] < 0 ||
+        items[i + 1] >= kMaxBytes || (total += items[i + 1]) >= kMaxBytes) {
+      damaged("a collective's peer or size is out of range");
+    }
+  }
+  return items;
+}
+
 std::int64_t Trace::evaluate(ExpressionId id, const Position& position) const {
   const Expression& expression = expressions_[id];
   // Most operands are constants; sparing them the recursion halves the cost of a field.

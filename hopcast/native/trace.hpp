@@ -69,6 +69,9 @@ class Trace {
     return lists_.subspan(start + 1, length);
   }
 
+  // A call's list of peers and sizes, checked.
+  [[nodiscard]] ValueSpan blocks(const Call& call, Field direction) const;
+
   [[nodiscard]] std::int64_t evaluate(ExpressionId id, const Position& position) const;
 
   // Refuses a call whose values are out of range.

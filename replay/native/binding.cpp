@@ -7,7 +7,8 @@
 #include "replay/native/ideal_network.hpp"
 #include "replay/native/mpi.hpp"
 #include "replay/native/packet_network.hpp"
-#include "replay/native/sstmacro/lowering.hpp"
+#include "replay/native/lowering/dumpi_sink.hpp"
+#include "replay/native/lowering/goal_sink.hpp"
 #include "replay/native/topologies/dragonfly.hpp"
 #include "replay/native/topologies/fat_tree.hpp"
 #include "replay/native/topologies/torus.hpp"
@@ -95,11 +96,21 @@ void bind_replay(nb::module_& module) {
     return to_numpy(
         without_gil([&] { return replay(trace, machine, playback, model, statistics); }));
   });
-  module.def(
-      "write_lowered_dumpi", [](const Trace& trace, const Machine& machine,
-                                const Playback& playback, const std::string& prefix, bool idle) {
-        return write_lowered_dumpi(trace, playback, machine, prefix, idle, check_for_interrupt);
-      });
+  module.def("write_lowered_dumpi", [](const Trace& trace, const Playback& playback, double overhead, const std::string& prefix, bool finalizes) {
+    DumpiSink sink(prefix, trace.ranks(), finalizes);
+    return lower(trace, playback, from_seconds(overhead), sink, check_for_interrupt);
+  });
+  module.def("write_idle_dumpi", [](Rank ranks, const std::string& prefix) {
+    DumpiSink sink(prefix, ranks, false);
+    for (Rank rank = 0; rank < ranks; ++rank) {
+      sink.begin(rank);
+      sink.end(0);
+    }
+  });
+  module.def("write_goal", [](const Trace& trace, const Playback& playback, const std::string& path) {
+    GoalSink sink(path, trace.ranks());
+    return lower(trace, playback, {}, sink, check_for_interrupt);
+  });
 }
 
 }  // namespace hopcast

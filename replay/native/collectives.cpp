@@ -149,17 +149,6 @@ bool has_lists(Action action) {
          action == Action::neighbour_exchange || action == Action::signal;
 }
 
-ValueSpan checked_list(ValueSpan list, Rank size, std::int64_t& total) {
-  if (list.size() % 2 != 0) Trace::damaged("a list of peers and sizes has an odd length");
-  for (std::size_t i = 0; i < list.size(); i += 2) {
-    if (list[i] < 0 || list[i] >= size || list[i + 1] < 0 || list[i + 1] >= kMaxBytes ||
-        (total += list[i + 1]) >= kMaxBytes) {
-      Trace::damaged("a collective's peer or size is out of range");
-    }
-  }
-  return list;
-}
-
 }  // namespace
 
 Collective::Collective(const Trace& trace, Rank rank, const Call& call)
@@ -168,10 +157,10 @@ Collective::Collective(const Trace& trace, Rank rank, const Call& call)
       me(trace.own_index(call, rank)),
       root(static_cast<Rank>(call[Field::root])),
       second_group(trace.communicator(call).second_group()),
-      bytes(call[Field::bytes]) {
-  std::int64_t sent = 0;
-  outgoing = checked_list(trace.list(call[Field::outgoing]), size, sent);
-  incoming = checked_list(trace.list(call[Field::incoming]), size, total);
+      bytes(call[Field::bytes]),
+      outgoing(trace.blocks(call, Field::outgoing)),
+      incoming(trace.blocks(call, Field::incoming)) {
+  for (std::size_t i = 1; i < incoming.size(); i += 2) total += incoming[i];
   if (incoming.empty() &&
       (__builtin_mul_overflow(bytes, size, &total) || total > kMaxBytes * 1024)) {
     Trace::damaged("a collective's size is out of range");

@@ -26,7 +26,7 @@ enum Operation : std::uint8_t {
 };
 
 // What OTF2's events cannot say, hopcast's own files say in parameters of the region.
-enum Parameter : Ref { kOutgoingPeer, kIncomingPeer, kPeerBytes, kLevel };
+enum Parameter : Ref { kOutgoingPeer, kIncomingPeer, kPeerBytes, kLevel, kFileBytes };
 
 void load(const std::string& path);
 void* symbol(const char* name);

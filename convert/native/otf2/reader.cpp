@@ -419,6 +419,10 @@ void Reader::parameter(Ref which, std::uint64_t value) {
   if (which == kLevel) {
     current().add(RAW_TAG);
     current().tag = value;
+  } else if (which == kFileBytes) {
+    current().action = Action::io;
+    current().add(RAW_COLLECTIVE);
+    current().collective.bytes = size_of(value);
   } else if (which == kPeerBytes && list_ != nullptr && !list_->empty()) {
     list_->back() = size_of(value);
   } else {

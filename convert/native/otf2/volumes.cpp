@@ -117,6 +117,8 @@ Volume Volumes::recover(const Observed& seen) {
   if (!has_size_for_each_peer(seen.operation)) return uniform(seen);
   if (dialect_ == Dialect::hopcast) {
     const bool leaf = !seen.is_root && (seen.operation == kGatherv || seen.operation == kScatterv);
+    const std::int64_t second = seen.member.second_group;
+    if (second > 0 && (seen.operation == kAllgatherv || seen.operation == kReduceScatter)) return uniform(seen);
     return {leaf ? seen.totals.sent + seen.totals.received : 0};
   }
   const std::lock_guard guard(lock_);

@@ -1,0 +1,232 @@
+#include "replay/native/lowering/lowering.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "replay/native/collectives.hpp"
+
+namespace hopcast {
+namespace {
+
+constexpr std::int64_t kAccessTag = INT32_MIN;
+
+// Learns, in a first pass, the sizes of the messages on each channel.
+class Sizes final : public LoweredSink {
+ public:
+  struct Run {
+    std::int64_t bytes;
+    std::int64_t count;
+  };
+
+  void begin(Rank rank) override { rank_ = rank; }
+
+  std::int64_t post(std::int64_t /*computed*/, const Operation& operation) override {
+    if (!operation.sends) return 0;
+    std::vector<Run>& runs = sent[{operation.peer, rank_, operation.tag}].runs;
+    if (runs.empty() || runs.back().bytes != operation.bytes) runs.push_back({operation.bytes, 0});
+    ++runs.back().count;
+    return 0;
+  }
+
+  struct Channel {
+    std::vector<Run> runs;
+    std::size_t next = 0;
+
+    std::int64_t take() {
+      if (next == runs.size()) return 1;
+      return --runs[next].count == 0 ? runs[next++].bytes : runs[next].bytes;
+    }
+  };
+
+  std::map<std::array<std::int32_t, 3>, Channel> sent;  // by destination, source and tag
+
+ private:
+  Rank rank_ = 0;
+};
+
+struct Shared {
+  const Trace& trace;
+  const Playback& playback;
+  Duration overhead;
+  Sizes sizes{};
+  std::map<std::pair<std::int64_t, std::int64_t>, std::int32_t> tags{};
+  std::set<std::int32_t> access_tags{};
+  std::set<std::string> approximations{};
+};
+
+class LoweredRank {
+ public:
+  LoweredRank(Shared& shared, Rank rank, LoweredSink& sink)
+      : shared_(shared), trace_(shared.trace), rank_(rank), sink_(sink) {}
+
+  void run() {
+    const Playback& playback = shared_.playback;
+    sink_.begin(rank_);
+    if (&sink_ != &shared_.sizes) expect_accesses();
+    clock_ -= playback.set_up_in_first_step(trace_, rank_, Phase::loop);
+    Cursor cursor = playback.cursor(trace_, rank_);
+    for (Call call; cursor.next(call);) lower(call);
+    clock_ += playback.set_up_in_first_step(trace_, rank_, Phase::startup);
+    for (auto& [slot, posted] : slots_) unwatched_.absorb(posted);
+    unwatched_.absorb(accesses_);
+    wait(unwatched_);
+    sink_.end(computed());
+  }
+
+ private:
+  struct Posted {
+    Values operations;
+    std::int64_t receives = 0;
+
+    void absorb(Posted& other) {
+      operations.insert(operations.end(), other.operations.begin(), other.operations.end());
+      receives += std::exchange(other.receives, 0);
+      other.operations.clear();
+    }
+  };
+
+  [[nodiscard]] std::int64_t computed() const {
+    return std::chrono::round<std::chrono::nanoseconds>(clock_).count();
+  }
+
+  void approximate(const char* how) { shared_.approximations.insert(how); }
+
+  std::int32_t tag_of(const Call& call, std::int64_t tag) {
+    return shared_.tags.try_emplace({call[Field::communicator], tag}, shared_.tags.size()).first->second;
+  }
+
+  // A target takes no part in one-sided calls, so it posts all their receives at the start.
+  void expect_accesses() {
+    auto& sent = shared_.sizes.sent;
+    for (auto entry = sent.lower_bound({rank_, 0, 0}); entry != sent.end() && entry->first[0] == rank_; ++entry) {
+      const auto [destination, source, tag] = entry->first;
+      while (shared_.access_tags.contains(tag) && entry->second.next < entry->second.runs.size()) {
+        unwatched_.operations.push_back(sink_.post(0, {false, source, tag, entry->second.take()}));
+      }
+    }
+  }
+
+  void lower(const Call& call) {
+    clock_ += shared_.playback.delay(call);
+    if (clock_ > kEndOfTime.time_since_epoch()) refuse("the trace is longer than 53 days");
+    Posted posted;
+    switch (call.action) {
+      case Action::wait:
+      case Action::release:
+        for (const std::int64_t slot : trace_.list(call[Field::requests])) {
+          (call.action == Action::wait ? posted : unwatched_).absorb(slots_[slot]);
+        }
+        return wait(posted);
+      case Action::wait_any:
+        if (!shared_.playback.recorded_order && trace_.list(call[Field::requests]).size() > 1) {
+          approximate("MPI_Waitany completes in the recorded order");
+        }
+        return wait(slots_[call[Field::request]]);
+      case Action::access:
+        access(call, call[Field::request] < 0 ? accesses_ : posted);
+        break;
+      case Action::flush:
+      case Action::fence:
+      case Action::signal:
+        wait(accesses_);
+        break;
+      default:
+        break;
+    }
+    if (is_collective(call.action) || call.action == Action::signal) {
+      collective(call, posted);
+    } else {
+      point_to_point(call, posted);
+    }
+    if (call[Field::request] < 0) {
+      wait(posted);
+    } else {
+      slots_[call[Field::request]].absorb(posted);
+    }
+  }
+
+  // SST/macro would send an empty message around its network model.
+  void send(const Call& call, std::int64_t peer, std::int64_t tag, std::int64_t bytes, Posted& posted) {
+    clock_ += shared_.overhead;
+    const Rank to = trace_.communicator(call).world_rank(peer);
+    posted.operations.push_back(sink_.post(computed(), {true, to, tag_of(call, tag), std::max<std::int64_t>(bytes, 1)}));
+  }
+
+  void receive(const Call& call, std::int64_t peer, std::int64_t tag, Posted& posted) {
+    LoweredSink::Operation operation{false, trace_.communicator(call).world_rank(peer), tag_of(call, tag), 1};
+    if (sink_.needs_receive_sizes()) operation.bytes = shared_.sizes.sent[{rank_, operation.peer, operation.tag}].take();
+    posted.operations.push_back(sink_.post(computed(), operation));
+    ++posted.receives;
+  }
+
+  void wait(Posted& posted) {
+    if (posted.operations.empty()) return;
+    sink_.wait(computed(), posted.operations);
+    clock_ += posted.receives * shared_.overhead;
+    posted = {};
+  }
+
+  void access(const Call& call, Posted& posted) {
+    if (call[Field::root] < 0) return;
+    approximate("one-sided calls, even those that fetch, are sends from their origin");
+    shared_.access_tags.insert(tag_of(call, kAccessTag));
+    send(call, call[Field::root], kAccessTag, call[Field::bytes] + call[Field::receive_bytes], posted);
+  }
+
+  void point_to_point(const Call& call, Posted& posted) {
+    if (call.action == Action::probe && call[Field::source] >= 0 &&
+        !sink_.probe(computed(), trace_.peer(call, Field::source), tag_of(call, call[Field::receive_tag]))) {
+      approximate("probes do not wait");
+    }
+    if (call.receives()) receive(call, call[Field::source], call[Field::receive_tag], posted);
+    if (call[Field::destination] < 0) return;
+    if (call.action == Action::synchronous_send) approximate("small synchronous sends are eager");
+    send(call, call[Field::destination], call[Field::tag], call[Field::bytes],
+         call.action == Action::buffered_send ? unwatched_ : posted);
+  }
+
+  void collective(const Call& call, Posted& posted) {
+    const Collective collective(trace_, rank_, call);
+    const std::int32_t tag = internal_tags_(rank_, call);
+    for (std::int64_t index = 0; schedule(collective, index, round_); ++index) {
+      if (call[Field::request] < 0) {
+        wait(posted);
+      } else if (index > 0) {
+        approximate("all rounds of a non-blocking collective start at once");
+      }
+      for (const Rank peer : round_.receives) receive(call, peer, tag, posted);
+      for (const auto& [peer, bytes] : round_.sends) send(call, peer, tag, bytes, posted);
+    }
+  }
+
+  Shared& shared_;
+  const Trace& trace_;
+  Rank rank_;
+  LoweredSink& sink_;
+  Duration clock_{};
+  Round round_;
+  InternalTags internal_tags_;
+  std::map<std::int64_t, Posted> slots_;
+  Posted accesses_;
+  Posted unwatched_;
+};
+
+}  // namespace
+
+std::set<std::string> lower(const Trace& trace, const Playback& playback, Duration overhead,
+                            LoweredSink& sink, const Heartbeat& heartbeat) {
+  Shared shared{trace, playback, overhead};
+  const auto pass = [&](LoweredSink& into) {
+    shared.approximations.clear();
+    for (Rank rank = 0; rank < trace.ranks(); ++rank) {
+      LoweredRank(shared, rank, into).run();
+      heartbeat();
+    }
+  };
+  const auto accesses = [](const Node& node) { return node.constants.action == Action::access; };
+  if (sink.needs_receive_sizes() || std::ranges::any_of(trace.nodes(), accesses)) pass(shared.sizes);
+  pass(sink);
+  return shared.approximations;
+}
+
+}  // namespace hopcast
