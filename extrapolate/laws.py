@@ -30,9 +30,8 @@ class Term:
 
     def text(self, coefficient: float, dimensions: int) -> str:
         extent = "P" if len(self.axes) == dimensions else "p" + "".join(AXES[a] for a in self.axes)
-        factor = (
-            f"*log2({extent})" if self.logarithmic else ("", f"*{extent}", f"/{extent}")[self.power]
-        )
+        factors = {0: "", 1: f"*{extent}", -1: f"/{extent}", -2: f"/{extent}^2"}
+        factor = f"*log2({extent})" if self.logarithmic else factors[self.power]
         return f"{coefficient:.6g}{factor}"
 
 
@@ -60,7 +59,8 @@ def _terms(dimensions: int) -> list[Term]:
     every = tuple(range(dimensions))
     subsets = [every, *(s for n in range(1, dimensions) for s in itertools.combinations(every, n))]
     powers = [Term(axes, power) for power in (-1, 1) for axes in subsets]
-    return [Term(), *powers, Term(every, 1, logarithmic=True)]
+    transposed_block = Term(every, -2)
+    return [Term(), *powers, Term(every, 1, logarithmic=True), transposed_block]
 
 
 def _solve(terms: tuple[Term, ...], grids: Sequence[Grid], values: Floats) -> Law | None:
@@ -83,7 +83,7 @@ def exact_laws(grids: tuple[Grid, ...], values: tuple[float, ...]) -> list[Law]:
     for count in range(1, min(len(grids) - 1, _MOST_EXACT_TERMS) + 1):
         combinations = itertools.combinations(_terms(len(grids[0])), count)
         # No buffer both shrinks with a tile and grows with the machine.
-        plausible = (c for c in combinations if not {-1, 1} <= {term.power for term in c})
+        plausible = (c for c in combinations if not {-1, 1} <= {np.sign(term.power) for term in c})
         laws = (_solve(terms, grids, np.array(values)) for terms in plausible)
         if found := [law for law in laws if law and law.exact]:
             return found
@@ -102,12 +102,12 @@ def _held_out_error(terms: tuple[Term, ...], grids: Sequence[Grid], values: Floa
 
 
 def _by_simplicity(dimensions: int) -> Iterator[list[tuple[Term, ...]]]:
-    constant, *others = _terms(dimensions)
+    constant, *others, transposed_block = _terms(dimensions)
     shrinking = [term for term in others if term.power < 0]
     growing = [term for term in others if term.power > 0]
     yield [(constant,), (shrinking[0],)]
     yield [(term,) for term in shrinking[1:]] + [(constant, shrinking[0])]
-    yield [(constant, term) for term in shrinking[1:]]
+    yield [(constant, term) for term in shrinking[1:]] + [(transposed_block,)]
     yield [terms for term in growing for terms in ((term,), (constant, term))]
 
 
