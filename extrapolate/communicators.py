@@ -7,10 +7,13 @@ import numpy as np
 
 from hopcast import _native
 from hopcast.extrapolate import grid as grids
+from hopcast.extrapolate.findings import Findings, listing
 from hopcast.extrapolate.grid import Grid
 from hopcast.extrapolate.run import Run
 from hopcast.packed import Ints
 from hopcast.store import Columns
+
+_WORLD = 0
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,24 @@ def find_families(run: Run) -> tuple[list[Family], Ints]:
             )
         numbers.append(families.setdefault(family, len(families)))
     return list(families), np.array(numbers)[of_row]
+
+
+def note_node_communicators(run: Run, findings: Findings) -> None:
+    """A trace does not say which call made a communicator, so any within one host is suspect."""
+    if "MPI_Comm_split_type" not in run.trace.sites["function"].to_pylist():
+        return
+    hosts = run.trace.columns.get("ranks.host", np.zeros(run.ranks, np.int64))
+    communicator = run.rows["communicator"]
+    used = np.unique(communicator[communicator != _WORLD])
+    hosts_of_members = {number: hosts[run.members(number)] for number in used}
+    local = [n for n, on in hosts_of_members.items() if len(on) > 1 and np.ptp(on) == 0]
+    if local:
+        routines = np.unique(run.routine[np.isin(communicator, local)])
+        findings.caveats.append(
+            "The program calls MPI_Comm_split_type, and these calls use a communicator within one "
+            "node. It grows with the grid, which is wrong if it stands for a node: "
+            f"{listing([run.names[routine] for routine in routines])}."
+        )
 
 
 def lay_out(families: list[Family], grid: Grid) -> tuple[Columns, list[Ints]]:

@@ -143,6 +143,7 @@ def synthesize(runs: Sequence[Run], target: Grid, steps: int | None, findings: F
     _refuse_the_unsupported(template)
     peers.check_stencils(runs, target)
     families, family = communicators.find_families(template)
+    communicators.note_node_communicators(template, findings)
     donors = grids.donors(template.grid, target, np.abs(template.steps).max(axis=0))
     encoder = _Encoder(template, donors)
 
