@@ -18,6 +18,7 @@ from hopcast.trace import Trace
 # A flat table takes about 400 bytes a call while it is worked on.
 MAX_CALLS = 20_000_000
 
+PEERS = ("destination", "source", "root")
 LOOP = _native.ACTIONS.index("loop")
 IO = _native.ACTIONS.index("io")
 _PROBE = _native.ACTIONS.index("probe")
