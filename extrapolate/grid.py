@@ -94,21 +94,3 @@ def next_grid(grids: Sequence[Grid], ranks: int) -> Grid:
             "another count, or give --grid"
         )
     return min(candidates, key=lambda grid: (_distance(grid, ideal), grid[::-1]))
-
-
-def donors(template: Grid, target: Grid, reach: Ints) -> Ints:
-    """For each target rank, the template's rank in the same situation.
-
-    Ranks within `reach` of an edge map to that edge. The others cycle through an even number of
-    inner positions, which keeps red-black orderings intact.
-    """
-    along = []
-    for old, new, margin in zip(template, target, np.maximum(reach, 1), strict=True):
-        position = np.arange(new)
-        inner = old - 2 * margin
-        cycle = margin + (position - margin) % max(inner - inner % 2, 1)
-        middle = cycle if inner > 0 else position % old
-        far_edge = np.where(position >= new - margin, position - new + old, middle)
-        along.append(position if old == new else np.where(position < margin, position, far_edge))
-    mesh = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1)
-    return rank_at(mesh.reshape(-1, len(target)), template)

@@ -33,6 +33,21 @@ def means(group: Ints, values: Ints | Floats) -> Floats:
     return np.bincount(group, values) / np.maximum(np.bincount(group), 1)
 
 
+def medians(group: Ints, values: Ints) -> Ints:
+    """The lower one, where there are two."""
+    counts = np.bincount(group)
+    return np.asarray(values[np.lexsort((values, group))][np.cumsum(counts) - counts // 2 - 1])
+
+
+def fingerprints(group: Ints, count: int, *keys: Ints) -> Ints:
+    """For each of `count` groups, a number shared by the groups whose rows have the same keys."""
+    distinct, first_rows = groups(*keys)
+    random = np.random.default_rng(0).integers(np.iinfo(np.int64).max, size=len(first_rows))
+    sums = np.zeros(count, np.int64)
+    np.add.at(sums, group, random[distinct])
+    return sums
+
+
 def is_constant_within(values: Ints, *keys: Ints) -> bool:
     group, first_rows = groups(*keys)
     return bool((values == values[first_rows][group]).all())

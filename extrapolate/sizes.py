@@ -1,13 +1,14 @@
 """Message and collective sizes on the target grid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hopcast.extrapolate import laws
 from hopcast.extrapolate.findings import Findings, listing
 from hopcast.extrapolate.grid import AXES, Grid
-from hopcast.extrapolate.grouping import Floats, groups, means, order_of_appearance
+from hopcast.extrapolate.grouping import Floats, Mask, groups, means, order_of_appearance
 from hopcast.extrapolate.laws import Law
 from hopcast.extrapolate.run import Run
 from hopcast.packed import Ints
@@ -15,6 +16,18 @@ from hopcast.packed import Ints
 # A routine with more sizes than this sends data-dependent amounts; only their mean has a law.
 _MOST_SIZES = 16
 _LARGEST_ELEMENT = 8
+# Whole cells dealt out as evenly as possible: at worst, two for some ranks and one for the others.
+_WIDEST_EVEN_SPLIT = 2
+
+
+class _Spread:
+    """One of a kind's sizes, on each rank that has it."""
+
+    def __init__(self, ranks: Ints, sizes: Ints) -> None:
+        self.ranks, self.rank_of_row = np.unique(ranks, return_inverse=True)
+        self.of_rank = means(self.rank_of_row, sizes)
+        self.mean = sizes.mean()
+        self.classes, self.members = np.unique(self.of_rank, return_counts=True)
 
 
 class _Kind:
@@ -23,16 +36,17 @@ class _Kind:
     def __init__(self, run: Run, rows: Ints) -> None:
         self.grid = run.grid
         self.rows = rows
+        self.ranks = run.rows["rank"][rows]
         self.sizes = run.rows["bytes"][rows]
         # Sizes change between runs, but the order in which they first appear does not.
-        self.variant = order_of_appearance(self.sizes, run.rows["rank"][rows])
+        self.variant = order_of_appearance(self.sizes, self.ranks)
 
     @property
     def variants(self) -> int:
         return int(self.variant.max()) + 1
 
-    def mean_sizes(self, by_variant: bool) -> Floats:
-        return means(self.variant * by_variant, self.sizes)
+    def spread(self, chosen: Mask) -> _Spread:
+        return _Spread(self.ranks[chosen], self.sizes[chosen])
 
 
 def _kinds(run: Run) -> dict[str, _Kind]:
@@ -53,6 +67,7 @@ class _Doubts:
         self.ambiguous: list[str] = []
         self.unseen: list[str] = []
         self.fractional: list[str] = []
+        self.uneven: list[str] = []
 
     def report(self, findings: Findings) -> None:
         for names, doubt in (
@@ -62,6 +77,11 @@ class _Doubts:
             (
                 self.fractional,
                 "The problem does not divide evenly on this grid, so these are rounded",
+            ),
+            (
+                self.uneven,
+                "These sizes differ between ranks, and which of the target's ranks have which is "
+                "assumed from the largest run",
             ),
         ):
             if names:
@@ -79,26 +99,80 @@ def _law(name: str, grids: tuple[Grid, ...], sizes: Floats, target: Grid, doubts
     return exact[0] if exact else laws.best_law(grids, sizes)
 
 
-def scale_sizes(runs: Sequence[Run], target: Grid, findings: Findings) -> Ints:
-    """The bytes of each row of the last run, as they would be on `target`."""
-    template = runs[-1]
-    kinds = [_kinds(run) for run in runs]
-    scaled = template.rows["bytes"].copy()
-    doubts = _Doubts()
-    for name, own in kinds[-1].items():
-        seen = [of_run[name] for of_run in kinds if name in of_run]
+def _landmarks(grids: tuple[Grid, ...], spreads: list[_Spread]) -> tuple[dict[str, Floats], bool]:
+    """The sizes that get a law, in each run, and whether every rank's size is one of them."""
+    count = len(spreads[-1].classes)
+    mean = np.array([spread.mean for spread in spreads])
+    if all(len(spread.classes) == 1 for spread in spreads):
+        return {"": mean}, True
+    nearly_even = all(s.classes[-1] <= _WIDEST_EVEN_SPLIT * s.classes[0] for s in spreads)
+    if all(len(spread.classes) == count <= _MOST_SIZES for spread in spreads):
+        classes = np.array([spread.classes for spread in spreads]).T
+        if not nearly_even or all(laws.exact_laws(grids, tuple(c.tolist())) for c in classes):
+            return {f", size {n + 1} of {count}": sizes for n, sizes in enumerate(classes)}, True
+    if nearly_even or count == 1:
+        return {", mean of the ranks": mean}, False
+    least, most = np.array([spread.classes[[0, -1]] for spread in spreads]).T
+    return {", least of the ranks": least, ", most of the ranks": most}, False
+
+
+def _lone_ranks(spreads: list[_Spread]) -> Ints:
+    """Those with a size that is on equally few ranks in every run."""
+    own = spreads[-1]
+    if any(len(spread.classes) != len(own.classes) for spread in spreads):
+        return own.ranks[:0]
+    members = np.array([spread.members for spread in spreads])
+    lone = (np.ptp(members, axis=0) == 0) & (own.members < own.members.max())
+    return own.ranks[np.isin(own.of_rank, own.classes[lone])]
+
+
+class _Scaler:
+    def __init__(self, template: Run, target: Grid, findings: Findings) -> None:
+        self._template, self._target, self._findings = template, target, findings
+        self.doubts = _Doubts()
+        self.bytes = template.rows["bytes"].copy()
+        self.lone = np.zeros(template.ranks, bool)
+
+    def scale(self, name: str, seen: list[_Kind]) -> None:
+        own = seen[-1]
         by_variant = all(k.variants == own.variants <= _MOST_SIZES for k in seen)
-        if not by_variant:
-            doubts.inexact.append(name)
         grids = tuple(kind.grid for kind in seen)
-        observed = np.array([kind.mean_sizes(by_variant) for kind in seen]).T
-        fitted = [_law(name, grids, sizes, target, doubts) for sizes in observed]
-        findings.laws += [f"bytes of {name}: {law.text(len(target))}" for law in fitted]
-        ratios = np.array([law.ratio(target, template.grid) for law in fitted])
         element = np.gcd.reduce(np.concatenate([[_LARGEST_ELEMENT], *(k.sizes for k in seen)]))
-        elements = own.sizes * ratios[own.variant * by_variant] / element
-        if all(law.exact for law in fitted) and not np.allclose(elements, np.rint(elements), 1e-9):
-            doubts.fractional.append(name)
-        scaled[own.rows] = np.maximum(np.rint(elements), 1) * element
-    doubts.report(findings)
-    return scaled
+        for variant in range(own.variants if by_variant else 1):
+            chosen = [kind.variant * by_variant == variant for kind in seen]
+            spreads = [kind.spread(rows) for kind, rows in zip(seen, chosen, strict=True)]
+            ratios, exact = self._ratios(name, grids, spreads, by_variant)
+            elements = own.sizes[chosen[-1]] * ratios[spreads[-1].rank_of_row] / element
+            if exact and not np.allclose(elements, np.rint(elements), 1e-9):
+                self.doubts.fractional.append(name)
+            self.bytes[own.rows[chosen[-1]]] = np.maximum(np.rint(elements), 1) * element
+
+    def _ratios(
+        self, name: str, grids: tuple[Grid, ...], spreads: list[_Spread], by_variant: bool
+    ) -> tuple[Floats, bool]:
+        """For each rank that has the size, and whether its laws are exact."""
+        landmarks, complete = _landmarks(grids, spreads)
+        fitted = [_law(name, grids, s, self._target, self.doubts) for s in landmarks.values()]
+        if not (complete and by_variant):
+            self.doubts.inexact.append(name)
+            fitted = [replace(law, exact=False) for law in fitted]
+        if any(len(spread.classes) > 1 for spread in spreads):
+            self.doubts.uneven.append(name)
+            self.lone[_lone_ranks(spreads)] = True
+        for which, law in zip(landmarks, fitted, strict=True):
+            self._findings.laws.append(f"bytes of {name}{which}: {law.text(len(self._target))}")
+        old = np.array([sizes[-1] for sizes in landmarks.values()])
+        ratios = np.array([law.ratio(self._target, self._template.grid) for law in fitted])
+        sizes = spreads[-1].of_rank
+        between = np.interp(sizes, old, old * ratios) / np.clip(sizes, old[0], old[-1])
+        return between, all(law.exact for law in fitted)
+
+
+def scale_sizes(runs: Sequence[Run], target: Grid, findings: Findings) -> tuple[Ints, Mask]:
+    """The bytes of each row of the last run, as they would be on `target`, and its lone ranks."""
+    kinds = [_kinds(run) for run in runs]
+    scaler = _Scaler(runs[-1], target, findings)
+    for name in kinds[-1]:
+        scaler.scale(name, [of_run[name] for of_run in kinds if name in of_run])
+    scaler.doubts.report(findings)
+    return scaler.bytes, scaler.lone

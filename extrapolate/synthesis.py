@@ -11,10 +11,11 @@ import numpy as np
 
 from hopcast import _native
 from hopcast.extrapolate import communicators, computation, loops, peers, sizes
-from hopcast.extrapolate import grid as grids
+from hopcast.extrapolate.donors import choose_donors
 from hopcast.extrapolate.encoding import Encoder
 from hopcast.extrapolate.findings import Findings
 from hopcast.extrapolate.grid import Grid
+from hopcast.extrapolate.grouping import Mask
 from hopcast.extrapolate.run import IO, PEERS, Run
 from hopcast.extrapolate.stretching import Stretcher
 from hopcast.store import Columns
@@ -41,20 +42,23 @@ def _refuse_the_unsupported(template: Run) -> None:
         )
 
 
-def _rewritten(runs: Sequence[Run], target: Grid, findings: Findings) -> Columns:
-    """The template's fields, but for peers and communicators, as they would be on the target."""
+def _rewritten(runs: Sequence[Run], target: Grid, findings: Findings) -> tuple[Columns, Mask]:
+    """The template's fields, but for peers and communicators, as they would be on the target.
+
+    Also marks the lone ranks: those unlike the rest, of which a larger run has no more.
+    """
     template = runs[-1]
     rows = template.rows
     values = {field: rows[field].copy() for field in ("request", "requests", "trips")}
     values["tag"] = peers.relabel_tags(template)
-    values["bytes"] = sizes.scale_sizes(runs, target, findings)
+    values["bytes"], lone = sizes.scale_sizes(runs, target, findings)
     values["receive_tag"] = template.as_received(values["tag"])
     values["receive_bytes"] = template.as_received(values["bytes"])
     values["gap"] = np.rint(computation.scale_gaps(runs, target, findings)).astype(np.int64)
     values["duration"] = np.where(rows["action"] == IO, rows["duration"], 0)
     if values["duration"].any():
         findings.caveats.append("MPI-IO is taken to last as long as in the largest run.")
-    return values
+    return values, lone
 
 
 def synthesize(runs: Sequence[Run], target: Grid, steps: int | None, findings: Findings) -> Columns:
@@ -63,10 +67,10 @@ def synthesize(runs: Sequence[Run], target: Grid, steps: int | None, findings: F
     peers.check_stencils(runs, target)
     families, family = communicators.find_families(template)
     communicators.note_node_communicators(template, findings)
-    donors = grids.donors(template.grid, target, np.abs(template.steps).max(axis=0))
+    values, lone = _rewritten(runs, target, findings)
+    donors = choose_donors(template, target, lone, findings)
     encoder = Encoder(template, donors)
 
-    values = _rewritten(runs, target, findings)
     values |= {peer: peers.indices(template, peer, families, family) for peer in PEERS}
     stretcher = Stretcher(template, encoder, values | {"communicator": family})
     rank_loops = loops.find_rank_loops(runs, target, findings)

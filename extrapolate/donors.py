@@ -1,0 +1,129 @@
+"""Which rank of the template each target rank imitates."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hopcast.errors import HopcastError
+from hopcast.extrapolate import grid as grids
+from hopcast.extrapolate.findings import Findings
+from hopcast.extrapolate.grid import AXES, Grid
+from hopcast.extrapolate.grouping import Mask, fingerprints, groups
+from hopcast.extrapolate.run import Run
+from hopcast.packed import Ints
+
+_RED_BLACK = 2
+
+
+def _exchange_orders(run: Run) -> Ints:
+    """Equal for ranks that send and receive in the same directions in the same order."""
+    sent = grids.rank_at(run.steps, run.grid)
+    received = run.as_received(sent)
+    rows = np.flatnonzero((sent > 0) | (received > 0))
+    ranks = run.rows["rank"][rows]
+    place = np.arange(len(rows)) - np.searchsorted(ranks, ranks)
+    return fingerprints(ranks, run.ranks, place, sent[rows], received[rows])
+
+
+def _size_sets(run: Run) -> Ints:
+    """Equal for ranks whose calls have the same sizes."""
+    rows = np.flatnonzero(run.rows["bytes"] > 0)
+    ranks, *keys = run.rows["rank"][rows], run.routine[rows], run.rows["bytes"][rows]
+    distinct = groups(ranks, *keys)[1]
+    return fingerprints(ranks[distinct], run.ranks, *(key[distinct] for key in keys))
+
+
+def _period(slices: Ints, longest: int) -> int | None:
+    periods = range(1, longest + 1)
+    return next((p for p in periods if np.array_equal(slices[p:], slices[:-p])), None)
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """The template along one axis. The tables have a row for each position."""
+
+    name: str
+    margin: int
+    orders: Ints
+    sizes: Ints
+    lone: Mask
+
+    @property
+    def inner(self) -> Ints:
+        return np.arange(self.margin, len(self.orders) - self.margin)
+
+    def _period_of(self, slices: Ints) -> int:
+        """A pattern must be seen twice, but for an alternation; the edges may or may not join in."""
+        inside = _period(slices[self.inner], max(len(self.inner) // 2, _RED_BLACK))
+        return inside or _period(slices, min(len(slices) // 2, len(self.inner))) or 1
+
+    @property
+    def period(self) -> int:
+        both = math.lcm(self._period_of(self.orders), self._period_of(self.sizes))
+        return both if both <= len(self.inner) else self._period_of(self.orders)
+
+    def _inside(self, positions: Ints) -> Ints:
+        inner = self.inner
+        if len(inner) == 0:
+            return positions % len(self.orders)
+        # An even cycle also keeps alternations that only the computation shows.
+        even = math.lcm(self.period, _RED_BLACK)
+        period = even if even <= len(inner) else self.period
+        donors = self.margin + (positions - self.margin) % (len(inner) - len(inner) % period)
+        ordinary = inner[~self.lone[inner]]
+        stand_in = np.full(period, -1)
+        stand_in[ordinary % period] = ordinary
+        stand_in = stand_in[donors % period]
+        donors = np.where(self.lone[donors] & (stand_in >= 0), stand_in, donors)
+        return np.where(positions <= inner[-1], positions, donors)
+
+    def _far_edge(self, extent: int, findings: Findings) -> Ints:
+        old = len(self.orders)
+        edge = np.arange(old - self.margin, old)
+        if len(self.inner) == 0 or (extent - old) % self.period == 0:
+            return edge
+        alike = edge - self.period
+        if all(np.array_equal(table[edge], table[alike]) for table in (self.orders, self.sizes)):
+            findings.caveats.append(
+                f"To keep a pattern that repeats every {self.period} ranks along axis {self.name}, "
+                "the last ranks copy inner ones, and lack any computation special to the edge."
+            )
+            return self._inside(edge + extent - old)
+        if (extent - old) % (period := self._period_of(self.orders)):
+            raise HopcastError(
+                f"the order of sends and receives repeats every {period} ranks along axis "
+                f"{self.name}, as in a red-black exchange, so the last of the largest run's {old} "
+                f"ranks there cannot stand for the last of {extent}; make the two differ by a "
+                f"multiple of {period}"
+            )
+        return edge
+
+    def donors(self, extent: int, findings: Findings) -> Ints:
+        positions = np.arange(extent)
+        if extent == len(self.orders):
+            return positions
+        donors = self._inside(positions)
+        donors[-self.margin :] = self._far_edge(extent, findings)
+        donors[: self.margin] = positions[: self.margin]
+        return donors
+
+
+def choose_donors(template: Run, target: Grid, lone: Mask, findings: Findings) -> Ints:
+    """For each target rank, the template's rank in the same situation.
+
+    Ranks whose stencil reaches an edge map to that edge. The others cycle through the inner
+    positions, in step with any pattern in them. `lone` ranks are not copied more than once.
+    """
+    margins = np.maximum(np.abs(template.steps).max(axis=0), 1)
+    orders, sizes = _exchange_orders(template), _size_sets(template)
+    world = np.arange(template.ranks).reshape(template.grid)
+    along = []
+    for axis, extent in enumerate(target):
+        ranks = np.moveaxis(world, axis, 0).reshape(template.grid[axis], -1)
+        line = _Axis(
+            AXES[axis], int(margins[axis]), orders[ranks], sizes[ranks], lone[ranks].any(axis=1)
+        )
+        along.append(line.donors(extent, findings))
+    mesh = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1)
+    return grids.rank_at(mesh.reshape(-1, len(target)), template.grid)
