@@ -1,56 +1,163 @@
 """Computation times on the target grid.
 
 Each rank keeps its donor's own gaps, and so its imbalance and its variation from step to step.
-They are scaled by the law of the stretch of code that they time.
+They are scaled by the law of the stretch of code that they time. What some ranks do beyond the
+others in every run, such as serial work, has a law of its own.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hopcast.extrapolate import laws
-from hopcast.extrapolate.findings import Findings
+from hopcast.extrapolate.findings import Findings, listing
 from hopcast.extrapolate.grid import Grid
-from hopcast.extrapolate.grouping import Floats, groups, means
+from hopcast.extrapolate.grouping import Floats, Mask, groups, means, medians
+from hopcast.extrapolate.laws import Law
 from hopcast.extrapolate.run import LOOP, Run
+from hopcast.packed import Ints
 
 _SHARE_WORTH_NAMING = 0.05
+_FEWEST_RUNS = 3
+
+# Three standard deviations of normal noise, in median deviations.
+_BEYOND_NOISE = 4.5
+# Among many ranks some are always slow by chance, so those with no fixed place must be slow in
+# most of several calls, and by a wide margin.
+_FEWEST_CALLS = 3
+_CLEARLY_SLOWER = 1.5
+
+_FIRST, _LAST, _SLOWEST = "the first rank", "the last rank", "the slowest ranks"
+
+
+def _usual_and_noise(values: Floats | Ints) -> tuple[float, float]:
+    middle = (len(values) - 1) // 2
+    usual = np.sort(values)[middle]
+    return float(usual), float(_BEYOND_NOISE * np.sort(np.abs(values - usual))[middle])
+
+
+@dataclass
+class _Stretch:
+    """The gaps between two kinds of call in one run, summed up for each rank that has any."""
+
+    run: Run
+    ranks: Ints
+    calls: Ints
+    mean: Floats
+    median: Ints
+
+    @cached_property
+    def noise(self) -> float:
+        return _usual_and_noise(self.mean)[1]
+
+    @cached_property
+    def outstanding(self) -> dict[str, Mask]:
+        slow = self.mean > _usual_and_noise(self.mean)[0] + self.noise
+        usual, noise = _usual_and_noise(self.median)
+        steadily = self.median > max(usual + noise, usual * _CLEARLY_SLOWER)
+        return {
+            _FIRST: slow & (self.ranks == 0),
+            _LAST: slow & (self.ranks == self.run.ranks - 1),
+            _SLOWEST: slow & steadily & (self.calls >= _FEWEST_CALLS),
+        }
+
+    def mean_over(self, chosen: Mask) -> float:
+        return float(np.average(self.mean[chosen], weights=self.calls[chosen]))
 
 
 class _Stretches:
-    """A run's gaps, grouped by the calls that they lie between."""
+    """A run's gaps, grouped by the calls that they lie between, and then by rank."""
 
     def __init__(self, run: Run) -> None:
-        self.grid = run.grid
         self.rows = np.flatnonzero(run.rows["action"] != LOOP)
-        before = run.routine[self.rows]
-        starts_rank = np.diff(run.rows["rank"][self.rows], prepend=-1) != 0
+        before, ranks = run.routine[self.rows], run.rows["rank"][self.rows]
+        starts_rank = np.diff(ranks, prepend=-1) != 0
         after = np.where(starts_rank, run.names("MPI_Init"), np.roll(before, 1))
-        self.stretch, first_rows = groups(after, before)
+        self.group, first_rows = groups(after, before, ranks)
         self.gaps = run.rows["gap"][self.rows]
-        ends = zip(after[first_rows].tolist(), before[first_rows].tolist(), strict=True)
-        self.mean = dict(zip(ends, means(self.stretch, self.gaps), strict=True))
+        after, before, ranks = after[first_rows], before[first_rows], ranks[first_rows]
+        starts = groups(after, before)[1]
+        mean, median = means(self.group, self.gaps), medians(self.group, self.gaps)
+        calls = np.bincount(self.group)
+        self.between = {
+            (int(after[part.start]), int(before[part.start])): _Stretch(
+                run, ranks[part], calls[part], mean[part], median[part]
+            )
+            for part in map(slice, starts, [*starts[1:], len(calls)])
+        }
 
 
-def scale_gaps(runs: Sequence[Run], target: Grid, findings: Findings) -> Floats:
-    """The gap of each row of the last run, as it would be on `target`."""
+class _Fit:
+    """One stretch's laws, and by them the mean gap on the target of each rank of the template."""
+
+    def __init__(self, seen: list[_Stretch], overall: Law, target: Grid) -> None:
+        self.own = own = seen[-1]
+        grids = [stretch.run.grid for stretch in seen]
+        ordinary = [np.ones(len(stretch.ranks), bool) for stretch in seen]
+        self.special: dict[str, list[Mask]] = {}
+        for role in (_FIRST, _LAST, _SLOWEST) if len(seen) >= _FEWEST_RUNS else ():
+            found = [s.outstanding[role] & rest for s, rest in zip(seen, ordinary, strict=True)]
+            if all(ranks.any() for ranks in found):
+                self.special[role] = found
+                ordinary = [rest & ~ranks for rest, ranks in zip(ordinary, found, strict=True)]
+
+        def mean_over(chosen: list[Mask]) -> Floats:
+            return np.array([s.mean_over(ranks) for s, ranks in zip(seen, chosen, strict=True)])
+
+        common = mean_over(ordinary)
+        self.law = laws.best_law(grids, common) if len(seen) >= _FEWEST_RUNS else overall
+        ratio = self.law.ratio(target, grids[-1])
+        self.mean = own.mean * ratio
+        self.common = common[-1] * ratio
+        self.excess_laws: dict[str, Law] = {}
+        for role, found in self.special.items():
+            excess = np.maximum(mean_over(found) - common, 0)
+            rises = bool((np.diff(excess) > 0).all() and np.ptp(excess) > own.noise)
+            law = self.excess_laws[role] = laws.best_law(grids, excess, may_grow=rises)
+            own_excess = np.maximum(own.mean[found[-1]] - common[-1], 0)
+            self.mean[found[-1]] += own_excess * (law.ratio(target, grids[-1]) - ratio)
+
+    def excess_time(self, role: str) -> float:
+        """On the rank that has the most."""
+        return float(((self.mean - self.common) * self.own.calls)[self.special[role][-1]].max())
+
+
+def scale_gaps(runs: Sequence[Run], target: Grid, findings: Findings) -> tuple[Floats, Mask]:
+    """The gap of each row of the last run, as it would be on `target`, and its lone ranks."""
     template, names = runs[-1], runs[-1].names
     stretches = [_Stretches(run) for run in runs]
     own = stretches[-1]
     overall = laws.best_law(
-        [s.grid for s in stretches], np.array([s.gaps.mean() for s in stretches])
+        [run.grid for run in runs], np.array([s.gaps.mean() for s in stretches])
     )
-    fitted = []
-    for ends in own.mean:
-        seen = [s for s in stretches if ends in s.mean]
-        law = laws.best_law([s.grid for s in seen], np.array([s.mean[ends] for s in seen]))
-        fitted.append(law if len(seen) >= 3 else overall)
-    ratios = np.array([law.ratio(target, template.grid) for law in fitted])
-    totals = np.bincount(own.stretch, own.gaps) * ratios
-    for (after, before), law, total in zip(own.mean, fitted, totals, strict=True):
-        if total > _SHARE_WORTH_NAMING * totals.sum():
-            between = f"between {names[after]} and {names[before]}"
-            findings.laws.append(f"ns {between}: {law.text(len(target))}")
+    fits = {
+        ends: _Fit([s.between[ends] for s in stretches if ends in s.between], overall, target)
+        for ends in own.between
+    }
+    ratios = np.concatenate([fit.mean / np.maximum(fit.own.mean, 1e-9) for fit in fits.values()])
     gaps = np.zeros(len(template.routine))
-    gaps[own.rows] = own.gaps * ratios[own.stretch]
-    return gaps
+    gaps[own.rows] = own.gaps * ratios[own.group]
+
+    of_rank = np.bincount(template.rows["rank"], gaps)
+    lone, unplaced = np.zeros(template.ranks, bool), []
+    for (after, before), fit in fits.items():
+        between = f"between {names[after]} and {names[before]}"
+        roles = [r for r in fit.special if fit.excess_time(r) > _SHARE_WORTH_NAMING * of_rank.max()]
+        if roles or fit.mean @ fit.own.calls > _SHARE_WORTH_NAMING * of_rank.sum():
+            findings.laws.append(f"ns {between}: {fit.law.text(len(target))}")
+        for role in roles:
+            law = fit.excess_laws[role].text(len(target))
+            findings.laws.append(f"further ns on {role} {between}: {law}")
+        if _SLOWEST in roles:
+            unplaced.append(between)
+            slowest = fit.special[_SLOWEST]
+            if len({int(ranks.sum()) for ranks in slowest}) == 1:
+                lone[fit.own.ranks[slowest[-1]]] = True
+    if unplaced:
+        findings.caveats.append(
+            "Some ranks compute far longer than the rest, and which of the target's ranks do is "
+            f"assumed from the largest run: {listing(unplaced)}."
+        )
+    return gaps, lone

@@ -98,13 +98,17 @@ def _check(runs: list[Run], findings: Findings) -> str:
     predicted = untimed_programs(columns, others[-1].trace.sites)
     real = largest.trace.structure
     traffic = _traffic_error(predicted.pairs(everything), real.pairs(everything), largest.ranks)
-    gaps = predicted.flatten(everything, False)["gap"].sum()
-    time = float(gaps / max(largest.rows["gap"].sum(), 1) - 1)
+    ours, theirs = (
+        np.bincount(rows["rank"], rows["gap"])
+        for rows in (predicted.flatten(everything, False), largest.rows)
+    )
+    time, busiest = (float(of(ours) / max(of(theirs), 1) - 1) for of in (np.sum, np.max))
     verdict = (
         f"predicting {largest.ranks} ranks from the smaller runs misplaces {traffic:.1%} of the "
-        f"bytes and is off by {time:+.0%} in computation"
+        f"bytes and is off by {time:+.0%} in computation, {busiest:+.0%} on the busiest rank"
     )
-    if traffic > _TRUSTED_TRAFFIC_ERROR or abs(time) > _TRUSTED_COMPUTATION_ERROR:
+    worst = max(abs(time), abs(busiest))
+    if traffic > _TRUSTED_TRAFFIC_ERROR or worst > _TRUSTED_COMPUTATION_ERROR:
         findings.caveats.append(f"In its own check, {verdict}.")
     return verdict
 

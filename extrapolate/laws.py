@@ -101,20 +101,21 @@ def _held_out_error(terms: tuple[Term, ...], grids: Sequence[Grid], values: Floa
     return float(np.mean(errors))
 
 
-def _by_simplicity(dimensions: int) -> Iterator[list[tuple[Term, ...]]]:
+def _by_simplicity(dimensions: int, may_grow: bool) -> Iterator[list[tuple[Term, ...]]]:
     constant, *others, transposed_block = _terms(dimensions)
     shrinking = [term for term in others if term.power < 0]
-    growing = [term for term in others if term.power > 0]
+    growing = [term for term in others if term.power > 0 and may_grow]
     yield [(constant,), (shrinking[0],)]
     yield [(term,) for term in shrinking[1:]] + [(constant, shrinking[0])]
     yield [(constant, term) for term in shrinking[1:]] + [(transposed_block,)]
     yield [terms for term in growing for terms in ((term,), (constant, term))]
 
 
-def best_law(grids: Sequence[Grid], values: Floats) -> Law:
+def best_law(grids: Sequence[Grid], values: Floats, may_grow: bool = True) -> Law:
     """The law that best predicts each point from the others."""
     best, least_error = Law((Term(),), (float(values.mean()),), exact=False), math.inf
-    for candidates in _by_simplicity(len(grids[0])) if values.any() and len(grids) > 1 else ():
+    tiers = _by_simplicity(len(grids[0]), may_grow)
+    for candidates in tiers if values.any() and len(grids) > 1 else ():
         if not candidates:
             continue
         errors = {terms: _held_out_error(terms, grids, values) for terms in candidates}

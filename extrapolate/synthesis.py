@@ -51,14 +51,15 @@ def _rewritten(runs: Sequence[Run], target: Grid, findings: Findings) -> tuple[C
     rows = template.rows
     values = {field: rows[field].copy() for field in ("request", "requests", "trips")}
     values["tag"] = peers.relabel_tags(template)
-    values["bytes"], lone = sizes.scale_sizes(runs, target, findings)
+    values["bytes"], lone_in_size = sizes.scale_sizes(runs, target, findings)
     values["receive_tag"] = template.as_received(values["tag"])
     values["receive_bytes"] = template.as_received(values["bytes"])
-    values["gap"] = np.rint(computation.scale_gaps(runs, target, findings)).astype(np.int64)
+    gaps, lone_in_time = computation.scale_gaps(runs, target, findings)
+    values["gap"] = np.rint(gaps).astype(np.int64)
     values["duration"] = np.where(rows["action"] == IO, rows["duration"], 0)
     if values["duration"].any():
         findings.caveats.append("MPI-IO is taken to last as long as in the largest run.")
-    return values, lone
+    return values, lone_in_size | lone_in_time
 
 
 def synthesize(runs: Sequence[Run], target: Grid, steps: int | None, findings: Findings) -> Columns:
