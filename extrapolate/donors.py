@@ -54,7 +54,7 @@ class _Axis:
         return np.arange(self.margin, len(self.orders) - self.margin)
 
     def _period_of(self, slices: Ints) -> int:
-        """A pattern must be seen twice, but for an alternation; the edges may or may not join in."""
+        """Any pattern but an alternation must be seen twice, inside or from edge to edge."""
         inside = _period(slices[self.inner], max(len(self.inner) // 2, _RED_BLACK))
         return inside or _period(slices, min(len(slices) // 2, len(self.inner))) or 1
 

@@ -11,12 +11,43 @@ from hopcast.packed import Ints
 from hopcast.store import Columns
 
 
+class _LeadIns:
+    """A loop's first gap holds whatever came before the loop, which must not be repeated."""
+
+    def __init__(self, template: Run, encoder: Encoder, gaps: Ints) -> None:
+        self._rows, self._encoder, self._gaps = template.rows, encoder, gaps
+        self._excess = np.zeros_like(gaps)
+        self._places: dict[int, int] = {}
+
+    def set_apart(self, own: Ints, is_first: Mask, is_usual: Mask, place: int) -> Ints:
+        """Keeps the excess over the usual gap for where `place` is zero. Returns the usual gap."""
+        nodes = self._rows["node"][own]
+        group = groups(self._rows["rank"][own], nodes)[0]
+        first, usual = (
+            means(group[p], self._gaps[own][p])[group].astype(np.int64)
+            for p in (is_first, is_usual)
+        )
+        self._gaps[own[is_first]] = usual[is_first]
+        self._excess[own] = first - usual
+        self._places |= dict.fromkeys(np.unique(nodes).tolist(), place)
+        return usual
+
+    def put_back(self, expressions: Ints) -> None:
+        pool, excess = self._encoder.pool, self._encoder.column(self._excess)
+        for node, place in self._places.items():
+            one_more = self._encoder.apply(Operator.add, place, 1)
+            at_zero = pool.combine(Operator.divide, pool.constant(1), one_more)
+            once = pool.combine(Operator.multiply, at_zero, excess[node])
+            expressions[node] = pool.combine(Operator.add, expressions[node], once)
+
+
 class Stretcher:
     def __init__(self, template: Run, encoder: Encoder, values: Columns) -> None:
         self._template, self._encoder, self._values = template, encoder, values
         self.swept = {peer: np.zeros(len(template.routine), bool) for peer in PEERS}
         self.overrides: dict[tuple[str, int], int] = {}
-        self._lead_ins: list[tuple[Ints, int]] = []
+        self._before_steps = _LeadIns(template, encoder, values["gap"])
+        self._before_rank_loops = _LeadIns(template, encoder, values["gap"])
         self._starts_steps = np.zeros(len(template.routine), bool)
 
     def repeat_steps(self, steps: int) -> None:
@@ -34,7 +65,7 @@ class Stretcher:
         )
         own = np.flatnonzero(np.isin(rows["node"], rows["node"][first]))
         execution = self._encoder.pool.variable(Operator.execution)
-        self._set_lead_in_apart(own, np.isin(own, first), np.isin(own, second), execution)
+        self._before_steps.set_apart(own, np.isin(own, first), np.isin(own, second), execution)
 
     def stretch(self, loop: RankLoop) -> None:
         """Rewrites the body of a loop that runs once for each rank."""
@@ -50,34 +81,13 @@ class Stretcher:
             self._follow(node, own, rows["execution"][own] // per_trip % loop.old_trips, trip)
             place = encoder.apply(Operator.modulo, execution, per_trip * loop.new_trips)
             is_first = rows["execution"][own] % (per_trip * loop.old_trips) == 0
-            self._values["gap"][own] = self._set_lead_in_apart(own, is_first, ~is_first, place)
+            usual = self._before_rank_loops.set_apart(own, is_first, ~is_first, place)
+            self._values["gap"][own] = usual
 
-    def with_lead_ins(self, gaps: Ints) -> Ints:
-        """Each node's expression for its gap, with what was set apart put back."""
-        pool, gaps = self._encoder.pool, gaps.copy()
-        for excess, is_first in self._lead_ins:
-            for node in np.flatnonzero((excess >= 0) & (excess != pool.constant(0))):
-                once = pool.combine(Operator.multiply, is_first, excess[node])
-                gaps[node] = pool.combine(Operator.add, gaps[node], once)
-        return gaps
-
-    def _set_lead_in_apart(self, own: Ints, is_first: Mask, is_usual: Mask, place: int) -> Ints:
-        """A loop's first gap holds whatever came before the loop, which must not be repeated.
-
-        Its excess over the usual gap will occur only where `place` is zero. Returns the usual gap.
-        """
-        rows, encoder, gaps = self._template.rows, self._encoder, self._values["gap"]
-        group = groups(rows["rank"][own], rows["node"][own])[0]
-        first, usual = (
-            means(group[p], gaps[own][p])[group].astype(np.int64) for p in (is_first, is_usual)
-        )
-        gaps[own[is_first]] = usual[is_first]
-        excess = np.zeros_like(gaps)
-        excess[own] = first - usual
-        one_more = encoder.apply(Operator.add, place, 1)
-        at_zero = encoder.pool.combine(Operator.divide, encoder.pool.constant(1), one_more)
-        self._lead_ins.append((encoder.column(excess), at_zero))
-        return usual
+    def put_back_lead_ins(self, gaps: Ints) -> None:
+        """Into each node's expression for its gap."""
+        self._before_steps.put_back(gaps)
+        self._before_rank_loops.put_back(gaps)
 
     def _follow(self, node: int, own: Ints, trips: Ints, trip: int) -> None:
         ranks = self._template.rows["rank"][own]

@@ -97,7 +97,7 @@ def synthesize(runs: Sequence[Run], target: Grid, steps: int | None, findings: F
     fields["communicator"] = encoder.by_rank(communicator_of_rank, family)
     for (field, node), expression in stretcher.overrides.items():
         fields[field][node] = expression
-    fields["gap"] = stretcher.with_lead_ins(fields["gap"])
+    stretcher.put_back_lead_ins(fields["gap"])
 
     old = template.trace.columns
     for field in _native.FIELDS:
