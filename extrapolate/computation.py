@@ -27,7 +27,7 @@ _BEYOND_NOISE = 4.5
 # Among many ranks some are always slow by chance, so those with no fixed place must be slow in
 # most of several calls, and by a wide margin.
 _FEWEST_CALLS = 3
-_CLEARLY_SLOWER = 1.5
+_CLEARLY = 1.5
 
 _FIRST, _LAST, _SLOWEST = "the first rank", "the last rank", "the slowest ranks"
 
@@ -56,12 +56,19 @@ class _Stretch:
     def outstanding(self) -> dict[str, Mask]:
         slow = self.mean > _usual_and_noise(self.mean)[0] + self.noise
         usual, noise = _usual_and_noise(self.median)
-        steadily = self.median > max(usual + noise, usual * _CLEARLY_SLOWER)
+        steadily = self.median > max(usual + noise, usual * _CLEARLY)
         return {
-            _FIRST: slow & (self.ranks == 0),
-            _LAST: slow & (self.ranks == self.run.ranks - 1),
+            _FIRST: slow & self.at(_FIRST),
+            _LAST: slow & self.at(_LAST),
             _SLOWEST: slow & steadily & (self.calls >= _FEWEST_CALLS),
         }
+
+    def at(self, role: str) -> Mask:
+        return np.asarray(self.ranks == (0 if role == _FIRST else self.run.ranks - 1))
+
+    def is_clearly_quick(self, role: str) -> bool:
+        usual, noise = _usual_and_noise(self.mean)
+        return bool((self.mean[self.at(role)] < min(usual - noise, usual / _CLEARLY)).any())
 
     def mean_over(self, chosen: Mask) -> float:
         return float(np.average(self.mean[chosen], weights=self.calls[chosen]))
@@ -97,11 +104,16 @@ class _Fit:
         grids = [stretch.run.grid for stretch in seen]
         ordinary = [np.ones(len(stretch.ranks), bool) for stretch in seen]
         self.special: dict[str, list[Mask]] = {}
+        # Less work than the others have, as on a master, may still be the most at a larger scale.
+        self.apart: set[str] = set()
         for role in (_FIRST, _LAST, _SLOWEST) if len(seen) >= _FEWEST_RUNS else ():
             found = [s.outstanding[role] & rest for s, rest in zip(seen, ordinary, strict=True)]
-            if all(ranks.any() for ranks in found):
-                self.special[role] = found
-                ordinary = [rest & ~ranks for rest, ranks in zip(ordinary, found, strict=True)]
+            if role != _SLOWEST and seen[0].is_clearly_quick(role):
+                self.apart.add(role)
+                found = [stretch.at(role) for stretch in seen]
+            others = [rest & ~ranks for rest, ranks in zip(ordinary, found, strict=True)]
+            if all(ranks.any() for ranks in found + others):
+                self.special[role], ordinary = found, others
 
         def mean_over(chosen: list[Mask]) -> Floats:
             return np.array([s.mean_over(ranks) for s, ranks in zip(seen, chosen, strict=True)])
@@ -110,18 +122,17 @@ class _Fit:
         self.law = laws.best_law(grids, common) if len(seen) >= _FEWEST_RUNS else overall
         ratio = self.law.ratio(target, grids[-1])
         self.mean = own.mean * ratio
-        self.common = common[-1] * ratio
+        self.excess_time: dict[str, float] = {}
         self.excess_laws: dict[str, Law] = {}
         for role, found in self.special.items():
-            excess = np.maximum(mean_over(found) - common, 0)
+            shared = common * (role not in self.apart)
+            excess = np.maximum(mean_over(found) - shared, 0)
             rises = bool((np.diff(excess) > 0).all() and np.ptp(excess) > own.noise)
             law = self.excess_laws[role] = laws.best_law(grids, excess, may_grow=rises)
-            own_excess = np.maximum(own.mean[found[-1]] - common[-1], 0)
-            self.mean[found[-1]] += own_excess * (law.ratio(target, grids[-1]) - ratio)
-
-    def excess_time(self, role: str) -> float:
-        """On the rank that has the most."""
-        return float(((self.mean - self.common) * self.own.calls)[self.special[role][-1]].max())
+            own_excess = np.maximum(own.mean[found[-1]] - shared[-1], 0)
+            new_excess = own_excess * law.ratio(target, grids[-1])
+            self.mean[found[-1]] += new_excess - own_excess * ratio
+            self.excess_time[role] = float((new_excess * own.calls[found[-1]]).max())
 
 
 def scale_gaps(runs: Sequence[Run], target: Grid, findings: Findings) -> tuple[Floats, Mask]:
@@ -144,12 +155,13 @@ def scale_gaps(runs: Sequence[Run], target: Grid, findings: Findings) -> tuple[F
     lone, unplaced = np.zeros(template.ranks, bool), []
     for (after, before), fit in fits.items():
         between = f"between {names[after]} and {names[before]}"
-        roles = [r for r in fit.special if fit.excess_time(r) > _SHARE_WORTH_NAMING * of_rank.max()]
+        roles = [r for r in fit.special if fit.excess_time[r] > _SHARE_WORTH_NAMING * of_rank.max()]
         if roles or fit.mean @ fit.own.calls > _SHARE_WORTH_NAMING * of_rank.sum():
             findings.laws.append(f"ns {between}: {fit.law.text(len(target))}")
         for role in roles:
             law = fit.excess_laws[role].text(len(target))
-            findings.laws.append(f"further ns on {role} {between}: {law}")
+            further = "further " * (role not in fit.apart)
+            findings.laws.append(f"{further}ns on {role} {between}: {law}")
         if _SLOWEST in roles:
             unplaced.append(between)
             slowest = fit.special[_SLOWEST]
