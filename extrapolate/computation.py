@@ -25,7 +25,7 @@ _FEWEST_RUNS = 3
 # Three standard deviations of normal noise, in median deviations.
 _BEYOND_NOISE = 4.5
 # Among many ranks some are always slow by chance, so those with no fixed place must be slow in
-# most of several calls, and by a wide margin.
+# most of their calls, by a wide margin, and where the calls are few, equally many in every run.
 _FEWEST_CALLS = 3
 _CLEARLY = 1.5
 
@@ -36,6 +36,10 @@ def _usual_and_noise(values: Floats | Ints) -> tuple[float, float]:
     middle = (len(values) - 1) // 2
     usual = np.sort(values)[middle]
     return float(usual), float(_BEYOND_NOISE * np.sort(np.abs(values - usual))[middle])
+
+
+def _equally_many(ranks_of_runs: list[Mask]) -> bool:
+    return len({int(ranks.sum()) for ranks in ranks_of_runs}) == 1
 
 
 @dataclass
@@ -60,7 +64,7 @@ class _Stretch:
         return {
             _FIRST: slow & self.at(_FIRST),
             _LAST: slow & self.at(_LAST),
-            _SLOWEST: slow & steadily & (self.calls >= _FEWEST_CALLS),
+            _SLOWEST: slow & steadily,
         }
 
     def at(self, role: str) -> Mask:
@@ -103,6 +107,7 @@ class _Fit:
         self.own = own = seen[-1]
         grids = [stretch.run.grid for stretch in seen]
         ordinary = [np.ones(len(stretch.ranks), bool) for stretch in seen]
+        few_calls = own.calls.max() < _FEWEST_CALLS
         self.special: dict[str, list[Mask]] = {}
         # Less work than the others have, as on a master, may still be the most at a larger scale.
         self.apart: set[str] = set()
@@ -111,8 +116,9 @@ class _Fit:
             if role != _SLOWEST and seen[0].is_clearly_quick(role):
                 self.apart.add(role)
                 found = [stretch.at(role) for stretch in seen]
+            by_chance = role == _SLOWEST and few_calls and not _equally_many(found)
             others = [rest & ~ranks for rest, ranks in zip(ordinary, found, strict=True)]
-            if all(ranks.any() for ranks in found + others):
+            if not by_chance and all(ranks.any() for ranks in found + others):
                 self.special[role], ordinary = found, others
 
         def mean_over(chosen: list[Mask]) -> Floats:
@@ -128,7 +134,8 @@ class _Fit:
             shared = common * (role not in self.apart)
             excess = np.maximum(mean_over(found) - shared, 0)
             rises = bool((np.diff(excess) > 0).all() and np.ptp(excess) > own.noise)
-            law = self.excess_laws[role] = laws.best_law(grids, excess, may_grow=rises)
+            may_grow = rises and not (role == _SLOWEST and few_calls)
+            law = self.excess_laws[role] = laws.best_law(grids, excess, may_grow)
             own_excess = np.maximum(own.mean[found[-1]] - shared[-1], 0)
             new_excess = own_excess * law.ratio(target, grids[-1])
             self.mean[found[-1]] += new_excess - own_excess * ratio
@@ -165,7 +172,7 @@ def scale_gaps(runs: Sequence[Run], target: Grid, findings: Findings) -> tuple[F
         if _SLOWEST in roles:
             unplaced.append(between)
             slowest = fit.special[_SLOWEST]
-            if len({int(ranks.sum()) for ranks in slowest}) == 1:
+            if _equally_many(slowest):
                 lone[fit.own.ranks[slowest[-1]]] = True
     if unplaced:
         findings.caveats.append(

@@ -121,9 +121,8 @@ def choose_donors(template: Run, target: Grid, lone: Mask, findings: Findings) -
     along = []
     for axis, extent in enumerate(target):
         ranks = np.moveaxis(world, axis, 0).reshape(template.grid[axis], -1)
-        line = _Axis(
-            AXES[axis], int(margins[axis]), orders[ranks], sizes[ranks], lone[ranks].any(axis=1)
-        )
+        has_lone = np.asarray(lone[ranks].any(axis=1))
+        line = _Axis(AXES[axis], int(margins[axis]), orders[ranks], sizes[ranks], has_lone)
         along.append(line.donors(extent, findings))
     mesh = np.stack(np.meshgrid(*along, indexing="ij"), axis=-1)
     return grids.rank_at(mesh.reshape(-1, len(target)), template.grid)

@@ -102,7 +102,8 @@ def _check(runs: list[Run], findings: Findings) -> str:
         np.bincount(rows["rank"], rows["gap"])
         for rows in (predicted.flatten(everything, False), largest.rows)
     )
-    time, busiest = (float(of(ours) / max(of(theirs), 1) - 1) for of in (np.sum, np.max))
+    time = float(ours.sum() / max(theirs.sum(), 1) - 1)
+    busiest = float(ours.max() / max(theirs.max(), 1) - 1)
     verdict = (
         f"predicting {largest.ranks} ranks from the smaller runs misplaces {traffic:.1%} of the "
         f"bytes and is off by {time:+.0%} in computation, {busiest:+.0%} on the busiest rank"

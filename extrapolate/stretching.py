@@ -16,7 +16,7 @@ class _LeadIns:
 
     def __init__(self, template: Run, encoder: Encoder, gaps: Ints) -> None:
         self._rows, self._encoder, self._gaps = template.rows, encoder, gaps
-        self._excess = np.zeros_like(gaps)
+        self.excess = np.zeros_like(gaps)
         self._places: dict[int, int] = {}
 
     def set_apart(self, own: Ints, is_first: Mask, is_usual: Mask, place: int) -> Ints:
@@ -28,12 +28,12 @@ class _LeadIns:
             for p in (is_first, is_usual)
         )
         self._gaps[own[is_first]] = usual[is_first]
-        self._excess[own] = first - usual
+        self.excess[own] = first - usual
         self._places |= dict.fromkeys(np.unique(nodes).tolist(), place)
         return usual
 
     def put_back(self, expressions: Ints) -> None:
-        pool, excess = self._encoder.pool, self._encoder.column(self._excess)
+        pool, excess = self._encoder.pool, self._encoder.column(self.excess)
         for node, place in self._places.items():
             one_more = self._encoder.apply(Operator.add, place, 1)
             at_zero = pool.combine(Operator.divide, pool.constant(1), one_more)
@@ -83,6 +83,9 @@ class Stretcher:
             is_first = rows["execution"][own] % (per_trip * loop.old_trips) == 0
             usual = self._before_rank_loops.set_apart(own, is_first, ~is_first, place)
             self._values["gap"][own] = usual
+            # Where a step opens with this loop, the two lead-ins must not take a gap below zero.
+            least = -(usual + self._before_rank_loops.excess[own])
+            self._before_steps.excess[own] = np.maximum(self._before_steps.excess[own], least)
 
     def put_back_lead_ins(self, gaps: Ints) -> None:
         """Into each node's expression for its gap."""
