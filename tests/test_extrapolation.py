@@ -173,6 +173,7 @@ def test_mitgcm_on_128_ranks_equals_the_real_run(fresh, hopcast):
     predicted = fresh()
     report = hopcast("extrapolate", *example_traces("mitgcm"), "--ranks", 128, "-o", predicted)
     assert "16x8" in report.stdout
+    assert all(caveat.startswith("In the ") for caveat in api.info(predicted).caveats)
     real = Path(__file__).parent / "data" / "mitgcm-128.csv"
     assert hopcast("pairs", predicted).stdout == real.read_text()
     assert api.info(predicted).messages == sum(pyarrow.csv.read_csv(real)["messages"].to_pylist())
@@ -183,8 +184,176 @@ def test_steps_repeat_in_turn(fresh):
     api.extrapolate(example_traces("mitgcm")[:3], once, ranks=64)
     api.extrapolate(example_traces("mitgcm")[:3], twice, ranks=64, steps=6)
     single, double = rows(once, "loop"), rows(twice, "loop")
-    for column in ("bytes", "gap"):
-        assert (
-            double[column][double["rank"] == 9].tolist()
-            == single[column][single["rank"] == 9].tolist() * 2
-        )
+    sizes, gaps = (single[column][single["rank"] == 9].tolist() for column in ("bytes", "gap"))
+    assert double["bytes"][double["rank"] == 9].tolist() == sizes * 2
+    second_step = gaps[(rows(once, steps=1)["rank"] == 9).sum()]
+    assert double["gap"][double["rank"] == 9].tolist() == [*gaps, second_step, *gaps[1:]]
+
+
+LINES = [(4,), (6,), (8,)]
+
+
+def ring(grid, work=lambda rank, ranks: 1000, size=lambda rank, ranks: 800, steps=5, **options):
+    def program(rank):
+        me, ranks = rank.rank, rank.ranks
+        rank.compute(options.get("setup", 0))
+        for _ in range(steps):
+            rank.compute(work(me, ranks))
+            if "opening" in options:
+                options["opening"](rank)
+            request = rank.isend((me + 1) % ranks, size(me, ranks))
+            rank.recv((me - 1) % ranks)
+            rank.wait(request)
+            rank.collective("allreduce", 8)
+            rank.compute(options.get("closing", 0))
+
+    return program
+
+
+def caveats(trace):
+    return " ".join(api.info(trace).caveats)
+
+
+def computation(trace):
+    table = rows(trace)
+    return np.bincount(table["rank"], table["gap"])
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda rank, ranks: 24_000_000 // ranks + 10**7 * (rank == 0),
+        lambda rank, ranks: 24_000_000 // ranks + 10**4 * (rank == ranks - 1),
+        lambda rank, ranks: 24_000_000 // ranks + 10**5 * ranks * (rank == 0),
+        lambda rank, ranks: 24_000_000 // ranks if rank else 3_000_000,
+    ],
+    ids=["first", "last", "growing", "master"],
+)
+def test_serial_work_keeps_its_own_law(predict, work):
+    predicted, real = predict(LINES, (100,), ring, work=work)
+    assert_same_run(predicted, real())
+    assert not caveats(predicted)
+
+
+def test_a_slow_rank_in_the_middle_stays_slow_and_alone(predict):
+    def work(rank, ranks):
+        return 24_000_000 // ranks + 10**7 * (rank == ranks // 2)
+
+    predicted, real = predict(LINES, (100,), ring, work=work)
+    assert np.sort(computation(predicted)) == pytest.approx(np.sort(computation(real())))
+    assert "compute far longer" in caveats(predicted)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noise_is_not_taken_for_serial_work(predict, seed):
+    random = np.random.default_rng(seed)
+
+    def work(rank, ranks):
+        return int(24_000_000 / ranks * random.lognormal(0, 0.05))
+
+    predicted, real = predict([(8,), (12,), (16,), (24,)], (200,), ring, work=work)
+    assert computation(predicted).max() == pytest.approx(computation(real()).max(), rel=0.3)
+
+
+def test_the_check_sees_a_miss_on_one_rank(predict):
+    def work(rank, ranks):
+        return 10**6 * (2 if (rank, ranks) == (0, 24) else 1)
+
+    predicted, _ = predict([*LINES, (24,)], (48,), ring, work=work)
+    assert "-50% on the busiest rank" in caveats(predicted)
+
+
+def each_root(rank):
+    for root in range(rank.ranks):
+        rank.compute(100)
+        rank.collective("broadcast", 16, root=root)
+
+
+@pytest.mark.parametrize(
+    "options", [{"setup": 10**8}, {"closing": 10**6}, {"setup": 10**8, "opening": each_root}]
+)
+def test_what_precedes_the_steps_occurs_once(record, fresh, options):
+    runs = [record(*grid, ring(grid, **options)) for grid in [(6,), (8,), (10,)]]
+    predicted = fresh()
+    api.extrapolate(runs, predicted, ranks=10, steps=23)
+    assert_same_run(predicted, record(10, ring((10,), steps=23, **options)))
+
+
+@pytest.mark.parametrize(
+    ("grids", "ranks", "size"),
+    [
+        (LINES, 32, lambda rank, ranks: 80_000 if rank == 2 else 800),
+        (LINES, 32, lambda rank, ranks: 96_000 // ranks if rank else 800),
+        ([(4,), (8,), (12,)], 32, lambda rank, ranks: 800 if rank % 4 else 80_000),
+        (LINES, 30, lambda rank, ranks: 800 if rank % 4 else 80_000),
+        ([(6,), (9,), (12,)], 31, lambda rank, ranks: 800 if rank % 3 else 80_000),
+    ],
+    ids=["one", "first", "fourth", "fourth, cut short", "third, cut short"],
+)
+def test_sizes_that_differ_between_ranks_each_have_a_law(predict, grids, ranks, size):
+    predicted, real = predict(grids, (ranks,), ring, size=size)
+    assert api.pairs(predicted) == api.pairs(real())
+    assert "differ between ranks" in caveats(predicted)
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        lambda rank, ranks: 80 * (rank + 1),
+        lambda rank, ranks: 8 * (1000 // ranks + (rank < 1000 % ranks)),
+    ],
+    ids=["by rank", "uneven tiles"],
+)
+def test_other_differences_between_ranks_are_called_estimates(predict, size):
+    predicted, real = predict([(4,), (6,), (9,)], (32,), ring, size=size)
+    ours, theirs = api.info(predicted), api.info(real())
+    assert ours.bytes == pytest.approx(theirs.bytes, rel=0.1)
+    assert all("about" in law for law in ours.origin["laws"] if "bytes of MPI_Isend" in law)
+    assert "differ between ranks" in caveats(predicted)
+
+
+def red_black(grid):
+    def program(rank):
+        odd = rank.rank % 2
+        for _ in range(3):
+            for peer in (rank.rank + 1, rank.rank - 1)[:: -1 if odd else 1]:
+                if 0 <= peer < rank.ranks:
+                    for sends in (not odd, odd):
+                        rank.send(peer, 80_000) if sends else rank.recv(peer)
+            rank.collective("barrier")
+
+    return program
+
+
+@pytest.mark.parametrize(("grids", "ranks"), [(LINES, 16), ([(4,), (6,), (7,)], 15)])
+def test_a_red_black_exchange_keeps_its_parity(predict, grids, ranks):
+    predicted, real = predict(grids, (ranks,), red_black)
+    assert_same_run(predicted, real())
+
+
+def test_an_edge_of_the_wrong_parity_is_refused(predict):
+    with pytest.raises(HopcastError, match="red-black"):
+        predict(LINES, (15,), red_black)
+
+
+@pytest.mark.parametrize("used", [True, False])
+def test_traffic_on_a_node_communicator_is_named(predict, used):
+    def by_node(rank, grid, here):
+        call = rank.call
+        rank.call = lambda _, *rest, **options: call("Comm_split_type", *rest, **options)
+        node = rank.split(list(range(rank.ranks)))
+        rank.call = call
+        if used:
+            rank.collective("barrier", comm=node)
+
+    predicted, _ = predict(PLANES, (8, 8), extra=by_node)
+    assert ("MPI_Comm_split_type" in caveats(predicted)) == used
+
+
+@pytest.mark.parametrize("grids", [LINES, [(4,), (8,), (16,)]], ids=["rounded", "exact"])
+def test_the_block_of_a_transpose_shrinks_with_the_square(predict, grids):
+    def transpose(rank):
+        rank.collective("alltoall", 2**20 // rank.ranks**2)
+
+    predicted, real = predict(grids, (32,), ring, opening=transpose)
+    assert_same_run(predicted, real())
