@@ -13,6 +13,8 @@ from hopcast.programs import output_of
 _MPI_LIBRARY = re.compile(
     r"^\s*(libmpi(?:ch|_abi|_cray|_gnu\w*|_intel)?\.so\S*) => (.+?)(?: \(0x|$)", re.M
 )
+_LAUNCHER = re.compile(r"^mpi(run|exec)(\.hydra)?")
+_LONGEST_SCRIPT = 1 << 16
 _PROBE = "#include <mpi.h>\nint main(void) { return MPI_Finalize(); }\n"
 
 
@@ -46,9 +48,31 @@ def _programs(command: Sequence[str]) -> Iterator[str]:
             yield found
 
 
+def _script_words(program: str) -> list[str]:
+    try:
+        with Path(program).open("rb") as file:
+            start = file.read(_LONGEST_SCRIPT)
+    except OSError:
+        return []
+    if b"\0" in start:
+        return []
+    return re.findall(r"[\w./+-]+", re.sub(r"(?m)(^|\s)#.*", "", os.fsdecode(start)))
+
+
+def _words_of_scripts(command: Sequence[str]) -> list[str]:
+    """Of scripts on the launch line, but not of a launcher that happens to be one."""
+    files = [*_programs(command), *(word for word in command if word.endswith(".sh"))]
+    scripts = [name for name in files if not _LAUNCHER.match(Path(name).name)]
+    return [word for script in scripts for word in _script_words(script)]
+
+
+def _linked_programs(words: Sequence[str]) -> dict[str, dict[str, Path]]:
+    return {name: found for name in _programs(words) if (found := _linked_libraries(name))}
+
+
 def _candidates(launcher: str, libraries: dict[str, Path]) -> Iterator[Path]:
     path = Path(shutil.which(launcher) or launcher)
-    twin, renamed = re.subn(r"^mpi(run|exec)(\.hydra)?", "mpicc", path.name)
+    twin, renamed = _LAUNCHER.subn("mpicc", path.name)
     beside_library = [library.parent.parent / "bin" / "mpicc" for library in libraries.values()]
     names: list[str | Path] = [
         *[path.parent / twin] * renamed,
@@ -63,10 +87,18 @@ def _candidates(launcher: str, libraries: dict[str, Path]) -> Iterator[Path]:
 
 
 def find_mpicc(command: Sequence[str], chosen: str | Path | None = None) -> Path:
-    linked = {program: _linked_libraries(program) for program in _programs(command)}
+    linked = _linked_programs(command)
+    scripted = [] if linked else _words_of_scripts(command)
+    hidden = _linked_programs(scripted)
+    # A script may name programs that it does not run, so it counts only if it leaves no doubt.
+    if chosen is None and len({frozenset(found) for found in hidden.values()}) == 1:
+        linked = hidden
+    launchers = (
+        name for name in _programs([*command, *scripted]) if _LAUNCHER.match(Path(name).name)
+    )
     libraries = {soname: path for found in linked.values() for soname, path in found.items()}
     if chosen is None:
-        candidates = list(_candidates(command[0] if command else "mpicc", libraries))
+        candidates = list(_candidates(next(launchers, "mpicc"), libraries))
     elif found := shutil.which(chosen):
         candidates = [Path(found).absolute()]
     else:
@@ -76,9 +108,7 @@ def find_mpicc(command: Sequence[str], chosen: str | Path | None = None) -> Path
     for mpicc in candidates:
         if not libraries or libraries.keys() <= _libraries_of(mpicc):
             return mpicc
-    uses = " and ".join(
-        f"{name} uses {', '.join(found)}" for name, found in linked.items() if found
-    )
+    uses = " and ".join(f"{name} uses {', '.join(found)}" for name, found in linked.items())
     raise HopcastError(
         f"{uses}, but {candidates[0]} belongs to another MPI, and a tracer built with it would "
         "crash the job; name the right compiler with --mpicc"

@@ -19,6 +19,7 @@ _SOURCES = {
     "capture/tracer": sorted((Path(__file__).parent / "tracer").iterdir()),
     "hopcast/native": [Path(hopcast.__file__).parent / "native" / "raw_format.h"],
 }
+_PRELOADED = "capture/tracer/preloaded.c"
 _FLAGS = [
     "-std=gnu11",
     "-D_GNU_SOURCE",
@@ -52,7 +53,8 @@ def _source_tree(mpicc: Path) -> tuple[dict[str, str], str]:
         for path in paths
     }
     # One translation unit, so that the recording is inlined into the wrappers.
-    includes = "".join(f'#include "{name}"\n' for name in tree if name.endswith(".c"))
+    common = [name for name in tree if name.endswith(".c") and name != _PRELOADED]
+    includes = "".join(f'#include "{name}"\n' for name in common)
     return tree | {"tracer.c": includes + wrappers.generate(header)}, header
 
 
@@ -61,8 +63,9 @@ def _compile(mpicc: Path, tree: dict[str, str], work: Path) -> Tracer:
         (work / name).parent.mkdir(parents=True, exist_ok=True)
         (work / name).write_text(text, encoding="utf-8")
     built = Tracer(work)
-    output_of([mpicc, *_FLAGS, "-I.", "-c", "tracer.c"], cwd=work)
-    output_of([mpicc, "-shared", "-pthread", "tracer.o", "-ldl", "-o", built.shared.name], cwd=work)
+    output_of([mpicc, *_FLAGS, "-I.", "-c", "tracer.c", _PRELOADED], cwd=work)
+    objects = ["tracer.o", "preloaded.o"]
+    output_of([mpicc, "-shared", "-pthread", *objects, "-ldl", "-o", built.shared.name], cwd=work)
     # Linked statically, the tracer's own names must not clash with the application's.
     output_of(["objcopy", "--localize-hidden", "tracer.o"], cwd=work)
     output_of(["ar", "rcs", built.static.name, "tracer.o"], cwd=work)

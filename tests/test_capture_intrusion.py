@@ -1,0 +1,35 @@
+"""Jobs that a preloaded library could break, or record wrongly."""
+
+import os
+import re
+import shutil
+
+import pytest
+from jobs import HOPCAST, PROGRAMS, build, capture, capture_whole, named_mpi, require, run
+
+from hopcast import api
+
+
+def script(folder, *words):
+    (path := folder / "job.sh").write_text(f"#!/bin/sh\n{' '.join(map(str, words))}\n")
+    path.chmod(0o755)
+    return path
+
+
+def fortran_sum(library, folder, *flags):
+    require(shutil.which("gfortran"), "gfortran")
+    run([f"mpif90.{library}", PROGRAMS / "sum.f90", "-o", "sum", *flags], folder, check=True)
+    return folder / "sum"
+
+
+def test_the_mpi_is_found_inside_a_script(mpi, tmp_path):
+    hiding = script(tmp_path, *mpi.launcher(2), build(mpi, "production.c"), "ring")
+    assert api.info(capture_whole([hiding], tmp_path).trace).messages == 40
+
+
+@pytest.mark.parametrize(("library", "other"), [("openmpi", "mpich"), ("mpich", "openmpi")])
+def test_a_hidden_program_of_another_mpi_runs_untraced(library, other, tmp_path):
+    hiding = script(tmp_path, *named_mpi(library).launcher(2), fortran_sum(library, tmp_path))
+    job = capture([hiding], tmp_path, "--mpicc", named_mpi(other).mpicc)
+    assert job.stdout.split() == ["2", "2"]
+    assert job.stderr.count("compiler with --mpicc") == 1
