@@ -1,19 +1,28 @@
 """Runs a launch line with the tracer preloaded into its ranks."""
 
+import logging
 import os
+import re
+import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from hopcast.errors import HopcastError
 
-# Open MPI passes a variable to other nodes only if told to. Unlike its environment list, a file
-# of -x options can be combined with the user's own -x.
-_OPEN_MPI_OPTION_FILES = "OMPI_MCA_mca_base_envar_file_prefix"
+log = logging.getLogger(__name__)
+
+# Open MPI passes a variable to other nodes only if told to, and its two ways to tell it, -x and
+# mca_base_env_list, exclude each other. A fork agent works beside either.
+_FORK_AGENT = "OMPI_MCA_orte_fork_agent"
+_FORK_AGENT_SCRIPT = Path(__file__).parent / "fork_agent.sh"
+_BASH = Path("/bin/bash")
+_LISTS = {"LD_LIBRARY_PATH", "LD_PRELOAD"}
 
 
 @dataclass(frozen=True)
@@ -28,8 +37,39 @@ class Recording:
         return None if self.scratch is None else self.scratch.absolute() / self.raw.name
 
 
-def _prepended(name: str, value: object, separator: str) -> dict[str, str]:
-    return {name: separator.join(filter(None, [str(value), os.environ.get(name)]))}
+def _users_fork_agent() -> str:
+    """Ours would override one that is set in a parameter file."""
+    if _FORK_AGENT in os.environ:
+        return os.environ[_FORK_AGENT]
+    prefix = Path(shutil.which("ompi_info") or "/usr/bin/ompi_info").parent.parent
+    usual = (
+        f"{os.environ.get('HOME', '')}/.openmpi/mca-params.conf,"
+        f"{prefix}/etc/openmpi-mca-params.conf,/etc/openmpi/openmpi-mca-params.conf"
+    )
+    for name in os.environ.get("OMPI_MCA_mca_base_param_files", usual).split(","):  # noqa: SIM112
+        with suppress(OSError):
+            text = Path(name).read_text(encoding="utf-8", errors="replace")
+            if agents := re.findall(r"(?m)^\s*orte_fork_agent[ \t]*=(.*)", text):
+                return str(agents[-1]).strip()
+    return ""
+
+
+def _for_open_mpi(additions: dict[str, str], folders: Sequence[Path]) -> dict[str, str]:
+    # Open MPI splits the agent's command at spaces, and sends it through a remote shell.
+    plain = [folder for folder in folders if re.fullmatch(r"[\w/.,+@=-]+", str(folder))]
+    if not plain or not _BASH.exists():
+        log.warning(
+            "Under Open MPI, ranks on other nodes will not be traced: that needs %s, and an "
+            "output or cache path without spaces or shell characters.",
+            _BASH,
+        )
+        return {}
+    with tempfile.TemporaryDirectory(dir=plain[0]) as work:  # other jobs may be reading it
+        copy = Path(shutil.copy(_FORK_AGENT_SCRIPT, work))
+        agent = copy.replace(plain[0] / copy.name)
+    carried = {f"OMPI_HOPCAST_{name}": value for name, value in additions.items()}
+    # With -p, bash reads no start-up file.
+    return carried | {_FORK_AGENT: f"{_BASH} -p {agent} {_users_fork_agent()}".strip()}
 
 
 def tracing_environment(library: Path | None, recording: Recording) -> dict[str, str]:
@@ -40,15 +80,19 @@ def tracing_environment(library: Path | None, recording: Recording) -> dict[str,
         "HOPCAST_MAX_BYTES": recording.max_bytes,
         "HOPCAST_MAX_SECONDS": recording.max_seconds,
     }
-    variables = {name: str(value) for name, value in settings.items() if value is not None}
-    if library is not None and " " in str(library):  # LD_PRELOAD cannot hold a space
-        variables |= _prepended("LD_LIBRARY_PATH", library.parent, ":")
-        library = Path(library.name)
+    additions = {name: str(value) for name, value in settings.items() if value is not None}
+    shared_folders = [recording.raw.absolute()]
     if library is not None:
-        variables |= _prepended("LD_PRELOAD", library, ":")
-    exports = recording.raw.absolute() / "open-mpi-exports"
-    exports.write_text("".join(f"-x {name}\n" for name in variables), encoding="utf-8")
-    return variables | _prepended(_OPEN_MPI_OPTION_FILES, exports, ",")
+        shared_folders.append(library.parent)
+        additions["LD_PRELOAD"] = str(library)
+        if " " in str(library):  # LD_PRELOAD cannot hold a space
+            additions |= {"LD_LIBRARY_PATH": str(library.parent), "LD_PRELOAD": library.name}
+    extended = {
+        name: f"{additions[name]}:{os.environ[name]}"
+        for name in sorted(_LISTS & additions.keys())
+        if os.environ.get(name)
+    }
+    return additions | extended | _for_open_mpi(additions, shared_folders)
 
 
 @contextmanager

@@ -63,13 +63,14 @@ def test_the_tracer_reaches_another_host_and_its_clock_is_aligned(library, login
     hosts = ",".join(f"{address}:1" for address in ADDRESSES)
     options = f"-launcher rsh -launcher-exec {login} -iface wire -hosts {hosts} -genv ROUNDS 30"
     if library == "openmpi":
-        options = f"--mca plm_rsh_agent {login} --mca btl self,tcp --host {hosts} -x ROUNDS=30"
-    capture = f"{HOPCAST} capture -o run.hop --scratch scratch --mpicc {mpi.mpicc}"
+        options = f"--mca plm_rsh_agent {login} --mca btl self,tcp --host {hosts}"
+        options += " --mca mca_base_env_list ROUNDS=30"
+    capture = f"{HOPCAST} capture -o a,b.hop --scratch scratch --mpicc {mpi.mpicc}"
     (tmp_path / "scratch").mkdir()
     done = run([login, ADDRESSES[0], capture, "--", *mpi.launcher(2), options, "./rank"], tmp_path)
     assert done.returncode == 0, done.stderr
 
-    job = Job(tmp_path / "run.hop", 0, done.stdout, done.stderr)
+    job = Job(tmp_path / "a,b.hop", 0, done.stdout, done.stderr)
     info = api.info(job.trace)
     assert (info.messages, info.origin["hosts"], info.partial) == (60, 2, False)
     assert Trace(job.trace).columns["ranks.start"].max() < 10**9

@@ -33,3 +33,25 @@ def test_a_hidden_program_of_another_mpi_runs_untraced(library, other, tmp_path)
     job = capture([hiding], tmp_path, "--mpicc", named_mpi(other).mpicc)
     assert job.stdout.split() == ["2", "2"]
     assert job.stderr.count("compiler with --mpicc") == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "variables"),
+    [
+        ("--mca mca_base_env_list WORD=kept", {}),
+        ("", {"OMPI_MCA_mca_base_env_list": "WORD=kept"}),
+        ("", {"OMPI_MCA_mca_base_param_files": "list.conf"}),
+        ("", {"OMPI_MCA_mca_base_param_files": "agent.conf"}),
+        ("", {"OMPI_MCA_orte_fork_agent": "env WORD=kept"}),
+        ("-x WORD=kept -x LD_PRELOAD=libm.so.6", {}),
+    ],
+)
+def test_open_mpis_ways_to_set_variables_stay_the_users(options, variables, tmp_path):
+    mpi = named_mpi("openmpi")
+    (tmp_path / "list.conf").write_text("mca_base_env_list = WORD=kept\n")
+    (tmp_path / "agent.conf").write_text("orte_fork_agent = env WORD=kept\n")
+    rank = script(tmp_path, "echo $WORD $LD_PRELOAD; exec", build(mpi, "production.c"), "ring")
+    launch_line = [*mpi.launcher(2), *options.split(), rank.name]
+    job = capture_whole(launch_line, tmp_path, env=os.environ | variables)
+    assert job.stdout.count("kept") == 2
+    assert ("libm.so.6" in job.stdout) == ("libm.so.6" in options)

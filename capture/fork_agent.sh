@@ -1,0 +1,16 @@
+# Open MPI starts each rank through this, after it has applied the user's own -x options.
+# It passes variables whose names start with OMPI_ to other nodes unasked.
+for name in HOPCAST_RAW HOPCAST_SCRATCH HOPCAST_MAX_BYTES HOPCAST_MAX_SECONDS; do
+  carrier=OMPI_HOPCAST_$name
+  [ -z "${!carrier}" ] || export "$name=${!carrier}"
+done
+for name in LD_LIBRARY_PATH LD_PRELOAD; do
+  carrier=OMPI_HOPCAST_$name
+  case ":${!name}:" in
+    *":${!carrier}:"*) ;;
+    *) [ -z "${!carrier}" ] || export "$name=${!carrier}${!name:+:${!name}}" ;;
+  esac
+done
+# Open MPI also looks for the program in its --path and in the working directory.
+program=$(PATH="${OMPI_exec_path:+$OMPI_exec_path:}$PATH:." type -P -- "$1")
+exec -a "$1" "${program:-$1}" "${@:2}"
