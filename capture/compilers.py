@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from hopcast.calls import mpi_functions
+from hopcast.capture.wrappers import SESSION
 from hopcast.errors import HopcastError
 from hopcast.programs import output_of
 
@@ -15,6 +17,7 @@ _MPI_LIBRARY = re.compile(
 )
 _LAUNCHER = re.compile(r"^mpi(run|exec)(\.hydra)?")
 _LONGEST_SCRIPT = 1 << 16
+_MARK_OF_TRACER = b"HOPCAST_RAW\0"  # unlike a symbol, it survives stripping
 _PROBE = "#include <mpi.h>\nint main(void) { return MPI_Finalize(); }\n"
 
 
@@ -70,6 +73,29 @@ def _linked_programs(words: Sequence[str]) -> dict[str, dict[str, Path]]:
     return {name: found for name in _programs(words) if (found := _linked_libraries(name))}
 
 
+def _recorded_functions_defined_in(program: str) -> list[str]:
+    names = [*(function.name for function in mpi_functions()), *(name[4:] for name in SESSION)]
+    in_c = "|".join(names)
+    recorded = re.compile(
+        f"MPIX?_({in_c})(_c)?|MPIX?_({in_c.upper()})|mpix?_({in_c.lower()})(_f08|_f08ts)?__?"
+    )
+    try:
+        symbols = output_of(["nm", "-D", "--defined-only", program]).split()
+    except HopcastError:
+        return []
+    return sorted(filter(recorded.fullmatch, symbols))
+
+
+def _refuse_own_mpi_functions(program: str) -> None:
+    """An executable's own definitions come before those of any preloaded library."""
+    defined = _recorded_functions_defined_in(program)
+    if defined and _MARK_OF_TRACER not in Path(program).read_bytes():
+        raise HopcastError(
+            f"{program} defines {', '.join(defined)} itself, so the trace would lack those calls; "
+            "link it without that PMPI layer, or with the layer as a shared library"
+        )
+
+
 def _candidates(launcher: str, libraries: dict[str, Path]) -> Iterator[Path]:
     path = Path(shutil.which(launcher) or launcher)
     twin, renamed = _LAUNCHER.subn("mpicc", path.name)
@@ -90,6 +116,8 @@ def find_mpicc(command: Sequence[str], chosen: str | Path | None = None) -> Path
     linked = _linked_programs(command)
     scripted = [] if linked else _words_of_scripts(command)
     hidden = _linked_programs(scripted)
+    for program in linked | hidden:
+        _refuse_own_mpi_functions(program)
     # A script may name programs that it does not run, so it counts only if it leaves no doubt.
     if chosen is None and len({frozenset(found) for found in hidden.values()}) == 1:
         linked = hidden

@@ -13,6 +13,9 @@ HEADERS = """\
 #endif
 """
 
+# Wrapped by hand, in session.c.
+SESSION = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
+
 _PROTOTYPE = re.compile(r"\bint\s+(MPIX?_\w+)\s*\(([^()]*)\)")
 _DECLARATION = re.compile(r"(?P<type>.*?)\s*\w+\s*(?P<array>(?:\[\s*\])*)", re.DOTALL)
 
@@ -115,11 +118,12 @@ class Wrapper:
 
     def c(self) -> Iterator[str]:
         declarations = [p.declaration for p in self.parameters] + ["..."] * self.variadic
-        untouched = f"return P{self.symbol}({', '.join(p.raw for p in self.parameters)});"
+        untouched = f"return next_{self.symbol}({', '.join(p.raw for p in self.parameters)});"
         arguments = ", ".join(p.passed_on for p in self.parameters)
+        yield f"NEXT_DEFINITION({self.symbol})"
         yield f"EXPORT int {self.symbol}({', '.join(declarations)}) {{"
         yield "const enum Language language = C;"
-        call = f"const int error = P{self.symbol}({arguments});"
+        call = f"const int error = next_{self.symbol}({arguments});"
         yield from self._body(False, call, untouched, "__builtin_return_address(0)")
         yield "return error; }"
 
@@ -136,7 +140,7 @@ class Wrapper:
         yield f08, twin, "FORTRAN" if open_mpi else "MPICH_F08"
 
     def fortran(self, open_mpi: bool) -> Iterator[str]:
-        """Calls the library's own Fortran entry, and only reads the arguments."""
+        """Calls the next Fortran entry, and only reads the arguments."""
         lengths = [f"length{p.position}" for p in self.parameters if p.base == "char"]
         pointers = [p.raw for p in self.parameters] + ["error_out"] * (not self.variadic)
         declarations = ", ".join(
@@ -147,12 +151,14 @@ class Wrapper:
         real = f"((void (*)({declarations}))real)"
         call = f"MPI_Fint error = MPI_SUCCESS; {real}({', '.join(passed_on + lengths)});"
         yield f"static __attribute__((noinline)) void fortran_{self.symbol}({declarations},"
-        yield "FortranEntry real, enum Language language, const void* site) {"
+        yield "struct FortranEntry* entry, const void* site) {"
+        yield "const FortranFunction real = next_fortran(entry, site);"
+        yield "const enum Language language = entry->language;"
         yield from self._body(True, call, f"{real}({untouched}); return;", "site")
         yield "}" if self.variadic else "if (error_out) *(MPI_Fint*)error_out = error; }"
         for symbol, twin, language in self._fortran_entries(open_mpi):
-            yield f"FORTRAN_ENTRY({symbol}, {twin}, ({declarations}),"
-            yield f"fortran_{self.symbol}({untouched}, real, {language}, site))"
+            yield f"FORTRAN_ENTRY({symbol}, {twin}, {language}, ({declarations}),"
+            yield f"fortran_{self.symbol}, {untouched})"
 
 
 def wrappers(header: str) -> Iterator[Wrapper]:
@@ -175,6 +181,10 @@ def wrappers(header: str) -> Iterator[Wrapper]:
 def generate(header: str) -> str:
     open_mpi = "ompi_communicator_t" in header
     lines = [HEADERS, '#include "capture/tracer/record.h"']
+    symbols = list(SESSION)
     for wrapper in wrappers(header):
         lines += [wrapper.description(), *wrapper.c(), *wrapper.fortran(open_mpi)]
+        symbols.append(wrapper.symbol)
+    lines.append("const struct NextDefinition hopcast_next_definitions[] = {")
+    lines += [*(f'{{"{symbol}", &next_{symbol}}},' for symbol in symbols), "{NULL, NULL}};"]
     return "\n".join(lines) + "\n"

@@ -55,3 +55,25 @@ def test_open_mpis_ways_to_set_variables_stay_the_users(options, variables, tmp_
     job = capture_whole(launch_line, tmp_path, env=os.environ | variables)
     assert job.stdout.count("kept") == 2
     assert ("libm.so.6" in job.stdout) == ("libm.so.6" in options)
+
+
+def test_a_layer_in_a_shared_library_still_gets_its_calls(mpi, tmp_path):
+    layer = build(mpi, "own_layer.c", "-shared", "-fPIC")
+    job = capture_whole([*mpi.launcher(1), build(mpi, "production.c", layer), "ring"], tmp_path)
+    assert job.stdout.count("layer") == len(job.of("Barrier")) == 2
+
+
+@pytest.mark.parametrize("library", ["openmpi", "mpich"])
+def test_a_fortran_layer_still_gets_its_calls(library, tmp_path):
+    mpi = named_mpi(library)
+    layer = build(mpi, "own_layer.c", "-shared", "-fPIC")
+    program = fortran_sum(library, tmp_path, "-Wl,--no-as-needed", layer)
+    job = capture_whole([*mpi.launcher(1), program], tmp_path)
+    assert (job.stdout, len(job.of("Allreduce"))) == ("101\n", 1)
+
+
+def test_a_layer_in_the_executable_is_refused(one_mpi, tmp_path):
+    program = build(one_mpi, "production.c", PROGRAMS / "own_layer.c", "-s")
+    job = capture([*one_mpi.launcher(1), program, "ring"], tmp_path)
+    assert (job.status, job.stdout) == (1, "")
+    assert "defines MPI_Barrier" in job.stderr

@@ -64,19 +64,30 @@ bool hopcast_fortran_ignores_status(const void* status) {
          f08_ignores_status(status);
 }
 
-FortranEntry hopcast_find_fortran(const char* name, FortranEntry linked, const void* caller) {
+// MPI_Init calls this too, since another library's constructor may come before ours.
+__attribute__((constructor)) void hopcast_find_next_definitions(void) {
+  for (const struct NextDefinition* next = hopcast_next_definitions; next->name; ++next) {
+    void* found = dlsym(RTLD_NEXT, next->name);
+    if (found) memcpy(next->function_pointer, &found, sizeof found);
+  }
+  (void)dlerror();
+}
+
+FortranFunction hopcast_find_fortran(struct FortranEntry* entry, const void* caller) {
   void* library = NULL;
   Dl_info module;
-  if (!linked) *(void**)&linked = dlsym(RTLD_NEXT, name);
-  if (!linked && dladdr(caller, &module)) {
+  FortranFunction next = NULL;
+  *(void**)&next = dlsym(RTLD_NEXT, entry->name);
+  if (!next) next = entry->twin;
+  if (!next && dladdr(caller, &module)) {  // a plug-in loaded the library privately
     library = dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    *(void**)&linked = dlsym(library, name);
+    *(void**)&next = dlsym(library, entry->name);
   }
-  if (!linked) {
+  if (!next) {
     // There is no function to pass the call on to, so the program cannot continue.
-    (void)fprintf(stderr, "hopcast: this MPI library has no function %s\n", name);
+    (void)fprintf(stderr, "hopcast: this MPI library has no function %s\n", entry->name);
     abort();
   }
   prepare_constants(library);
-  return linked;
+  return entry->next = next;
 }

@@ -121,19 +121,39 @@ static inline uint64_t block_bytes(const struct Blocks* blocks, int i) {
   return bytes_of(count, blocks->types.first ? type_at(blocks->types, i) : blocks->type);
 }
 
-// The library's own Fortran entry `name`: its profiling twin if that was `linked`, or else the
-// function itself, even if a plug-in loaded the library privately.
-typedef void (*FortranEntry)(void);
-FortranEntry hopcast_find_fortran(const char* name, FortranEntry linked, const void* caller);
+// Calls are passed on to the next definition of their name, which may be the application's own
+// PMPI layer. In a static program there is none, and the profiling twin stands in.
+#define NEXT_DEFINITION(symbol) static __typeof__(P##symbol)* next_##symbol = P##symbol;
 
-#define FORTRAN_ENTRY(symbol, twin, parameters, call)                            \
-  extern void twin(void) __attribute__((weak));                                  \
-  EXPORT void symbol parameters {                                                \
-    static _Atomic FortranEntry found;                                           \
-    const void* site = __builtin_return_address(0);                              \
-    FortranEntry real = found;                                                   \
-    if (RARELY(!real)) found = real = hopcast_find_fortran(#symbol, twin, site); \
-    call;                                                                        \
+struct NextDefinition {
+  const char* name;
+  void* function_pointer;
+};
+
+extern const struct NextDefinition hopcast_next_definitions[];  // ends with an empty one
+void hopcast_find_next_definitions(void);
+
+typedef void (*FortranFunction)(void);
+
+struct FortranEntry {
+  const char* name;
+  FortranFunction twin;  // NULL if a plug-in loads the library later
+  enum Language language;
+  _Atomic FortranFunction next;
+};
+
+FortranFunction hopcast_find_fortran(struct FortranEntry* entry, const void* caller);
+
+HOT FortranFunction next_fortran(struct FortranEntry* entry, const void* caller) {
+  const FortranFunction next = entry->next;
+  return RARELY(!next) ? hopcast_find_fortran(entry, caller) : next;
+}
+
+#define FORTRAN_ENTRY(symbol, twin, language, parameters, wrapper, ...) \
+  extern void twin(void) __attribute__((weak));                         \
+  EXPORT void symbol parameters {                                       \
+    static struct FortranEntry entry = {#symbol, twin, language, NULL}; \
+    wrapper(__VA_ARGS__, &entry, __builtin_return_address(0));          \
   }
 
 #endif

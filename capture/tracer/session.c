@@ -17,6 +17,7 @@ static double setting(const char* name) {
 }
 
 static void before_init(void) {
+  hopcast_find_next_definitions();
   const char* folder = getenv("HOPCAST_RAW");
   if (depth++ > 0 || !folder) return;
   hopcast_clock_start();
@@ -93,57 +94,62 @@ void record_control(struct Stream* s, int level) {
   }
 }
 
+NEXT_DEFINITION(MPI_Init)
+NEXT_DEFINITION(MPI_Init_thread)
+NEXT_DEFINITION(MPI_Finalize)
+
 EXPORT int MPI_Init(int* argc, char*** argv) {
   before_init();
-  const int error = PMPI_Init(argc, argv);
+  const int error = next_MPI_Init(argc, argv);
   after_init(error);
   return error;
 }
 
 EXPORT int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   before_init();
-  const int error = PMPI_Init_thread(argc, argv, required, provided);
+  const int error = next_MPI_Init_thread(argc, argv, required, provided);
   after_init(error);
   return error;
 }
 
 EXPORT int MPI_Finalize(void) {
   before_finalize(__builtin_return_address(0));
-  const int error = PMPI_Finalize();
+  const int error = next_MPI_Finalize();
   after_finalize();
   return error;
 }
 
-#define REAL(twin, Type) \
-  ((Type)hopcast_find_fortran(__func__, (FortranEntry)(twin), __builtin_return_address(0)))
-
-typedef void (*Plain)(MPI_Fint*);
-typedef void (*Threaded)(MPI_Fint*, MPI_Fint*, MPI_Fint*);
-
 // `error` is optional in mpi_f08.
-#define FORTRAN_SESSION(prefix, suffix)                                                           \
-  extern void prefix##init##suffix(MPI_Fint*) __attribute__((weak));                              \
-  extern void prefix##init_thread##suffix(MPI_Fint*, MPI_Fint*, MPI_Fint*) __attribute__((weak)); \
-  extern void prefix##finalize##suffix(MPI_Fint*) __attribute__((weak));                          \
-  EXPORT void mpi_init##suffix(MPI_Fint* error) {                                                 \
-    before_init();                                                                                \
-    REAL(prefix##init##suffix, Plain)(error);                                                     \
-    after_init(error ? *error : MPI_SUCCESS);                                                     \
-  }                                                                                               \
-  EXPORT void mpi_init_thread##suffix(MPI_Fint* required, MPI_Fint* provided, MPI_Fint* error) {  \
-    before_init();                                                                                \
-    REAL(prefix##init_thread##suffix, Threaded)(required, provided, error);                       \
-    after_init(error ? *error : MPI_SUCCESS);                                                     \
-  }                                                                                               \
-  EXPORT void mpi_finalize##suffix(MPI_Fint* error) {                                             \
-    before_finalize(__builtin_return_address(0));                                                 \
-    REAL(prefix##finalize##suffix, Plain)(error);                                                 \
-    after_finalize();                                                                             \
-  }
+static void fortran_init(MPI_Fint* error, struct FortranEntry* entry, const void* site) {
+  before_init();
+  ((void (*)(MPI_Fint*))next_fortran(entry, site))(error);
+  after_init(error ? *error : MPI_SUCCESS);
+}
 
-FORTRAN_SESSION(pmpi_, _)
+static void fortran_init_thread(MPI_Fint* required, MPI_Fint* provided, MPI_Fint* error,
+                                struct FortranEntry* entry, const void* site) {
+  before_init();
+  ((void (*)(MPI_Fint*, MPI_Fint*, MPI_Fint*))next_fortran(entry, site))(required, provided, error);
+  after_init(error ? *error : MPI_SUCCESS);
+}
+
+static void fortran_finalize(MPI_Fint* error, struct FortranEntry* entry, const void* site) {
+  before_finalize(site);
+  ((void (*)(MPI_Fint*))next_fortran(entry, site))(error);
+  after_finalize();
+}
+
+#define FORTRAN_SESSION(init, init_thread, finalize, prefix, suffix)                               \
+  FORTRAN_ENTRY(init, prefix##init##suffix, FORTRAN, (MPI_Fint * error), fortran_init, error)      \
+  FORTRAN_ENTRY(init_thread, prefix##init_thread##suffix, FORTRAN,                                 \
+                (MPI_Fint * required, MPI_Fint * provided, MPI_Fint * error), fortran_init_thread, \
+                required, provided, error)                                                         \
+  FORTRAN_ENTRY(finalize, prefix##finalize##suffix, FORTRAN, (MPI_Fint * error), fortran_finalize, \
+                error)
+
+FORTRAN_SESSION(mpi_init_, mpi_init_thread_, mpi_finalize_, pmpi_, _)
 #ifdef OPEN_MPI
-FORTRAN_SESSION(pmpi_, _f08_)
+FORTRAN_SESSION(mpi_init_f08_, mpi_init_thread_f08_, mpi_finalize_f08_, pmpi_, _f08_)
 #else
-FORTRAN_SESSION(pmpir_, _f08_)
+FORTRAN_SESSION(mpi_init_f08_, mpi_init_thread_f08_, mpi_finalize_f08_, pmpir_, _f08_)
 #endif
