@@ -4,7 +4,7 @@ for name in HOPCAST_RAW HOPCAST_SCRATCH HOPCAST_MAX_BYTES HOPCAST_MAX_SECONDS; d
   carrier=OMPI_HOPCAST_$name
   [ -z "${!carrier}" ] || export "$name=${!carrier}"
 done
-for name in LD_LIBRARY_PATH LD_PRELOAD; do
+for name in ASAN_OPTIONS LD_LIBRARY_PATH LD_PRELOAD; do
   carrier=OMPI_HOPCAST_$name
   case ":${!name}:" in
     *":${!carrier}:"*) ;;

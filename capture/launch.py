@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _FORK_AGENT = "OMPI_MCA_orte_fork_agent"
 _FORK_AGENT_SCRIPT = Path(__file__).parent / "fork_agent.sh"
 _BASH = Path("/bin/bash")
-_LISTS = {"LD_LIBRARY_PATH", "LD_PRELOAD"}
+_LISTS = {"ASAN_OPTIONS", "LD_LIBRARY_PATH", "LD_PRELOAD"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,8 @@ def tracing_environment(library: Path | None, recording: Recording) -> dict[str,
     shared_folders = [recording.raw.absolute()]
     if library is not None:
         shared_folders.append(library.parent)
-        additions["LD_PRELOAD"] = str(library)
+        # AddressSanitizer aborts if it is not the first library, unless told not to.
+        additions |= {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
         if " " in str(library):  # LD_PRELOAD cannot hold a space
             additions |= {"LD_LIBRARY_PATH": str(library.parent), "LD_PRELOAD": library.name}
     extended = {

@@ -77,3 +77,9 @@ def test_a_layer_in_the_executable_is_refused(one_mpi, tmp_path):
     job = capture([*one_mpi.launcher(1), program, "ring"], tmp_path)
     assert (job.status, job.stdout) == (1, "")
     assert "defines MPI_Barrier" in job.stderr
+
+
+def test_address_sanitizer_accepts_the_tracer(one_mpi, tmp_path):
+    program = build(one_mpi, "production.c", "-fsanitize=address")
+    rank = script(tmp_path, "ASAN_OPTIONS=detect_leaks=0 exec", program, "ring")
+    assert api.info(capture_whole([*one_mpi.launcher(2), rank], tmp_path).trace).messages == 40

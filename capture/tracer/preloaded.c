@@ -9,6 +9,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#define EXPORT __attribute__((visibility("default")))
+
+// For a script that overwrites the ASAN_OPTIONS in which we say the same.
+EXPORT const char* __asan_default_options(void) { return "verify_asan_link_order=0"; }
+
 static void* seen_from(const char* module, const char* name) {
   void* handle = dlopen(module, RTLD_LAZY | RTLD_NOLOAD);
   if (!handle) return NULL;
