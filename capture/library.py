@@ -55,7 +55,11 @@ def _source_tree(mpicc: Path) -> tuple[dict[str, str], str]:
     # One translation unit, so that the recording is inlined into the wrappers.
     common = [name for name in tree if name.endswith(".c") and name != _PRELOADED]
     includes = "".join(f'#include "{name}"\n' for name in common)
-    return tree | {"tracer.c": includes + wrappers.generate(header)}, header
+    generated = {
+        "tracer.c": includes + wrappers.generate(header),
+        "preloaded.c": f'#include "{_PRELOADED}"\n{wrappers.generate_bare_entries(header)}',
+    }
+    return tree | generated, header
 
 
 def _compile(mpicc: Path, tree: dict[str, str], work: Path) -> Tracer:
@@ -63,7 +67,7 @@ def _compile(mpicc: Path, tree: dict[str, str], work: Path) -> Tracer:
         (work / name).parent.mkdir(parents=True, exist_ok=True)
         (work / name).write_text(text, encoding="utf-8")
     built = Tracer(work)
-    output_of([mpicc, *_FLAGS, "-I.", "-c", "tracer.c", _PRELOADED], cwd=work)
+    output_of([mpicc, *_FLAGS, "-I.", "-c", "tracer.c", "preloaded.c"], cwd=work)
     objects = ["tracer.o", "preloaded.o"]
     output_of([mpicc, "-shared", "-pthread", *objects, "-ldl", "-o", built.shared.name], cwd=work)
     # Linked statically, the tracer's own names must not clash with the application's.

@@ -133,7 +133,8 @@ class Wrapper:
         large = self.symbol.endswith("_c")
         if not large:
             for base in (name, *(f"{name}_{alias}" for alias in self.function.fortran_aliases)):
-                yield f"{base}_", f"p{base}_", "FORTRAN"
+                for spelling in (f"{base}_", f"{base}__", base.upper()):
+                    yield spelling, f"p{base}_", "FORTRAN"
         by_descriptor = self.has_buffer and not open_mpi
         f08 = name + ("_f08ts_" if by_descriptor else "_f08_") + "large_" * large
         twin = f"p{f08}" if open_mpi else f08.replace("mpi", "pmpir", 1)
@@ -188,3 +189,13 @@ def generate(header: str) -> str:
     lines.append("const struct NextDefinition hopcast_next_definitions[] = {")
     lines += [*(f'{{"{symbol}", &next_{symbol}}},' for symbol in symbols), "{NULL, NULL}};"]
     return "\n".join(lines) + "\n"
+
+
+def generate_bare_entries(header: str) -> str:
+    """Fortran's names without an underscore, which could clash in a static link."""
+    names = [symbol.lower() for symbol in SESSION]
+    for wrapper in wrappers(header):
+        if not wrapper.symbol.endswith("_c"):
+            name = wrapper.symbol.lower()
+            names += [name, *(f"{name}_{alias}" for alias in wrapper.function.fortran_aliases)]
+    return "".join(f"BARE_ENTRY({name})\n" for name in names)

@@ -83,3 +83,18 @@ def test_address_sanitizer_accepts_the_tracer(one_mpi, tmp_path):
     program = build(one_mpi, "production.c", "-fsanitize=address")
     rank = script(tmp_path, "ASAN_OPTIONS=detect_leaks=0 exec", program, "ring")
     assert api.info(capture_whole([*one_mpi.launcher(2), rank], tmp_path).trace).messages == 40
+
+
+@pytest.mark.parametrize("flag", ["-fsecond-underscore", "-fno-underscoring"])
+@pytest.mark.parametrize("library", ["openmpi", "mpich"])
+def test_fortrans_other_spellings_are_recorded(library, flag, tmp_path):
+    program = fortran_sum(library, tmp_path, "-g", flag)
+    job = capture_whole([*named_mpi(library).launcher(2), program], tmp_path)
+    assert job.stdout.split() == ["2", "2"]
+    assert [call["file"] for call in job.of("Allreduce")] == ["sum.f90"]
+
+
+def test_a_c_function_with_a_fortran_name_is_left_alone(one_mpi, tmp_path):
+    library = build(one_mpi, "own_names.c", "-DLIBRARY", "-shared", "-fPIC")
+    job = capture_whole([*one_mpi.launcher(1), build(one_mpi, "own_names.c", library)], tmp_path)
+    assert (job.stdout, job.of("Scan")) == ("1.5\n", [])

@@ -93,3 +93,56 @@ __attribute__((constructor)) static void leave_programs_of_another_mpi(void) {
   }
   start_again();
 }
+
+// A name like mpi_init may be Fortran's, or any function of the application's. It is Fortran's if
+// the module that defines it also defines mpi_init_.
+static void* bare_target(const char* name, const char* underscored, void* wrapper,
+                         const void* caller) {
+  Dl_info module;
+  Dl_info fortran_module;
+  void* next = dlsym(RTLD_NEXT, name);
+  if (!next && dladdr(caller, &module)) next = seen_from(module.dli_fname, name);
+  if (!next || !dladdr(next, &module)) return wrapper;
+  const void* fortran = seen_from(module.dli_fname, underscored);
+  const bool is_fortran =
+      fortran && dladdr(fortran, &fortran_module) && fortran_module.dli_fbase == module.dli_fbase;
+  return is_fortran ? wrapper : next;
+}
+
+// The signature is unknown, so the call must go on with every register and the stack as they came.
+#ifdef __x86_64__
+struct BareEntry {
+  void* target;
+  const char* name;
+  const char* underscored;
+  void* wrapper;
+};
+
+void* hopcast_resolve_bare(struct BareEntry* entry, const void* caller) {
+  return entry->target = bare_target(entry->name, entry->underscored, entry->wrapper, caller);
+}
+
+__asm__(
+    ".pushsection .text\n"
+    "first_bare_call:\n"
+    ".irp r,rax,rdi,rsi,rdx,rcx,r8,r9; push %\\r; .endr\n"
+    "sub $128,%rsp\n"
+    ".irp n,0,1,2,3,4,5,6,7; movups %xmm\\n,16*\\n(%rsp); .endr\n"
+    "mov %r11,%rdi; mov 184(%rsp),%rsi; call hopcast_resolve_bare; mov %rax,%r11\n"
+    ".irp n,0,1,2,3,4,5,6,7; movups 16*\\n(%rsp),%xmm\\n; .endr\n"
+    "add $128,%rsp\n"
+    ".irp r,r9,r8,rcx,rdx,rsi,rdi,rax; pop %\\r; .endr\n"
+    "jmp *%r11\n"
+    ".popsection\n"
+    ".macro bare_entry name\n"
+    ".pushsection .rodata; 1: .asciz \"\\name\"; 2: .asciz \"\\name\\()_\"; .popsection\n"
+    ".pushsection .data; .balign 8; 3: .quad first_bare_call, 1b, 2b, \\name\\()_; .popsection\n"
+    ".pushsection .text; .globl \\name; .type \\name,@function\n"
+    "\\name: lea 3b(%rip),%r11; jmp *(%r11)\n"
+    ".popsection\n"
+    ".endm");
+
+#define BARE_ENTRY(name) __asm__("bare_entry " #name);
+#else
+#define BARE_ENTRY(name)
+#endif

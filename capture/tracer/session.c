@@ -148,6 +148,8 @@ static void fortran_finalize(MPI_Fint* error, struct FortranEntry* entry, const 
                 error)
 
 FORTRAN_SESSION(mpi_init_, mpi_init_thread_, mpi_finalize_, pmpi_, _)
+FORTRAN_SESSION(mpi_init__, mpi_init_thread__, mpi_finalize__, pmpi_, _)
+FORTRAN_SESSION(MPI_INIT, MPI_INIT_THREAD, MPI_FINALIZE, pmpi_, _)
 #ifdef OPEN_MPI
 FORTRAN_SESSION(mpi_init_f08_, mpi_init_thread_f08_, mpi_finalize_f08_, pmpi_, _f08_)
 #else
