@@ -91,6 +91,7 @@ class Wrapper:
         named = {p.name: p for p in self.parameters if p.name != "_"}
         yield f"struct Stream* s = enter(&about_{self.symbol});"
         yield f"if (!s) {{ {give_up} }}"
+        yield "struct Stream* const held __attribute__((cleanup(no_longer_busy))) = s;"
         yield from (parameter.local(fortran) for parameter in named.values())
         count = "incount" if "incount" in named else "1"
         needs = {

@@ -98,3 +98,9 @@ def test_a_c_function_with_a_fortran_name_is_left_alone(one_mpi, tmp_path):
     library = build(one_mpi, "own_names.c", "-DLIBRARY", "-shared", "-fPIC")
     job = capture_whole([*one_mpi.launcher(1), build(one_mpi, "own_names.c", library)], tmp_path)
     assert (job.stdout, job.of("Scan")) == ("1.5\n", [])
+
+
+def test_recording_goes_on_after_an_error_handler_throws(tmp_path):
+    mpi = named_mpi("openmpi")
+    job = capture_whole([*mpi.launcher(1), build(mpi, "throwing.cpp", "-lstdc++")], tmp_path)
+    assert (job.stdout, len(job.of("Barrier"))) == ("caught\n", 1)

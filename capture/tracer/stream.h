@@ -135,6 +135,9 @@ SHARED struct Stream* enter(const struct Function* function) {
   return s;
 }
 
+// A wrapper's cleanup, for an error handler that throws past leave().
+HOT void no_longer_busy(struct Stream* const* s) { (*s)->busy = false; }
+
 HOT size_t site_slot(const struct Stream* s, const void* address) {
   return ((uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 40U) & s->site_mask;
 }
