@@ -175,7 +175,9 @@ def wrappers(header: str) -> Iterator[Wrapper]:
                 continue
             declarations = [part.strip() for part in prototypes[name].split(",")]
             fixed = [part for part in declarations if part != "..."]
-            has_buffer = any("void" in part and "baseptr" not in part for part in fixed)
+            # An address that MPI returns is not a buffer.
+            buffers = [part for part in fixed if not re.search("baseptr|buffer_addr", part)]
+            has_buffer = any("void" in part for part in buffers)
             parameters = _parameters(function, fixed)
             yield Wrapper(function, name, parameters, fixed != declarations, has_buffer)
 

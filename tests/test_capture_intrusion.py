@@ -104,3 +104,8 @@ def test_recording_goes_on_after_an_error_handler_throws(tmp_path):
     mpi = named_mpi("openmpi")
     job = capture_whole([*mpi.launcher(1), build(mpi, "throwing.cpp", "-lstdc++")], tmp_path)
     assert (job.stdout, len(job.of("Barrier"))) == ("caught\n", 1)
+
+
+def test_detaching_a_buffer_is_not_computation(mpi, tmp_path):
+    job = capture_whole([*mpi.launcher(1), build(mpi, "production.c"), "detaching"], tmp_path)
+    assert [call["action"] for call in job.of("Buffer_detach")] == ["local"]

@@ -67,6 +67,14 @@ static void polling(void) {
   }
 }
 
+static void detaching(void) {
+  static char buffer[1024];
+  void* detached = NULL;
+  int size = 0;
+  MPI_Buffer_attach(buffer, sizeof buffer);
+  MPI_Buffer_detach(&detached, &size);
+}
+
 static void switching(void) {
   MPI_Comm made_while_off;
   pass_on(1);
@@ -136,6 +144,8 @@ int main(int argc, char** argv) {
     threads();
   } else if (is("polling")) {
     polling();
+  } else if (is("detaching")) {
+    detaching();
   } else if (is("switching")) {
     switching();
   } else if (is("partitioned")) {
