@@ -109,3 +109,19 @@ def test_recording_goes_on_after_an_error_handler_throws(tmp_path):
 def test_detaching_a_buffer_is_not_computation(mpi, tmp_path):
     job = capture_whole([*mpi.launcher(1), build(mpi, "production.c"), "detaching"], tmp_path)
     assert [call["action"] for call in job.of("Buffer_detach")] == ["local"]
+
+
+@pytest.mark.parametrize(("divisions", "mostly_dropped"), [(20, True), (500, False)])
+def test_work_between_failed_polls_is_added_up(one_mpi, tmp_path, divisions, mostly_dropped):
+    program = build(one_mpi, "production.c")
+    settings = run([HOPCAST, "tracer", "--raw", "raw", program], tmp_path).stdout
+    launch_line = [*one_mpi.launcher(1), program, "interleaving", divisions]
+    run(["sh", "-c", f'{settings}exec "$@"', "job", *launch_line], tmp_path, check=True)
+    (raw,) = (tmp_path / "raw").glob("*.raw")
+    # RAW_POLLED, RAW_COMPUTED and RAW_END, where N is a number.
+    last_items = rb"\x14(N)(N)\x02NN\x01NNN\0{8}".replace(b"N", rb"[\x80-\xff]*[\0-\x7f]")
+    dropped, kept = (
+        sum((byte & 0x7F) << 7 * place for place, byte in enumerate(number))
+        for number in re.search(last_items, raw.read_bytes()).groups()
+    )
+    assert dropped > 50_000 * 30 if mostly_dropped else kept > 10 * dropped

@@ -6,6 +6,7 @@
 struct Clock hopcast_clock;
 
 enum { CALIBRATION_NS = 2000000, WALL_SPIN_NS = 200, PROCESSOR_SPIN_NS = 1000 };
+enum { WALL_EMPTY_SPIN_NS = 30, PROCESSOR_EMPTY_SPIN_NS = 300 };
 
 struct Reading {
   uint64_t ticks;
@@ -53,6 +54,9 @@ void hopcast_clock_calibrate(bool by_processor_time) {
   hopcast_clock.by_processor_time = by_processor_time;
   hopcast_clock.spin = (uint64_t)(hopcast_clock.ticks_per_ns *
                                   (by_processor_time ? PROCESSOR_SPIN_NS : WALL_SPIN_NS));
+  hopcast_clock.empty_spin =
+      (uint64_t)(hopcast_clock.ticks_per_ns *
+                 (by_processor_time ? PROCESSOR_EMPTY_SPIN_NS : WALL_EMPTY_SPIN_NS));
 }
 
 uint64_t hopcast_processor_ticks(void) {

@@ -10,8 +10,9 @@ struct Clock {
   bool reads_counter;      // the time-stamp counter; otherwise a tick is a nanosecond
   bool by_processor_time;  // ranks share cores, so wall time would include time descheduled
   double ticks_per_ns;
-  uint64_t gap_cost;  // what the tracer itself adds to each gap
-  uint64_t spin;      // a gap this short after a failed poll is waiting, not work
+  uint64_t gap_cost;    // what the tracer itself adds to each gap
+  uint64_t spin;        // a gap this short after a failed poll is waiting, not work
+  uint64_t empty_spin;  // a longer gap between failed polls had something in it
 };
 
 extern struct Clock hopcast_clock;

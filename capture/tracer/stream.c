@@ -259,7 +259,16 @@ static uint64_t work_before_call(const struct Stream* s) {
   return s->work_between_polls + (gap > idle ? gap - hopcast_clock.gap_cost : 0);
 }
 
+// Work cannot be told from waiting here, so the converter learns how much rests on the guess.
+static void count_gap_between_polls(struct Stream* s) {
+  const uint64_t gap = s->work_entered - s->work_left;
+  if (gap <= hopcast_clock.gap_cost + hopcast_clock.empty_spin) return;
+  const uint64_t work = gap - hopcast_clock.gap_cost;
+  *(work > hopcast_clock.spin ? &s->polled_kept : &s->polled_dropped) += work;
+}
+
 void hopcast_note_failed_poll(struct Stream* s) {
+  if (s->after_failed_poll) count_gap_between_polls(s);
   s->work_between_polls = work_before_call(s);
   s->after_failed_poll = true;
   s->work_left = work_ticks();
@@ -267,6 +276,10 @@ void hopcast_note_failed_poll(struct Stream* s) {
 }
 
 uint64_t hopcast_put_computed(struct Stream* s) {
+  if (s->polled_dropped || s->polled_kept) {
+    s->next = put_number(put_number(begin_item(s, RAW_POLLED), s->polled_dropped), s->polled_kept);
+    s->polled_dropped = s->polled_kept = 0;
+  }
   uint8_t* at = put_number(begin_item(s, RAW_COMPUTED), work_before_call(s));
   const uint64_t now = work_ticks();
   s->next = put_number(at, now - s->work_entered);

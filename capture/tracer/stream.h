@@ -56,6 +56,8 @@ struct Stream {
   struct Scratch statuses;
   struct Stream* next_idle;
   uint64_t handles[RAW_HANDLE_SLOTS];
+  uint64_t polled_dropped;  // the two numbers of RAW_POLLED
+  uint64_t polled_kept;
 };
 
 struct Limits {

@@ -48,7 +48,8 @@ enum RawItem {
   RAW_DUPLICATED,  // h communicator or window
   RAW_FOREIGN,     // h communicator that reaches beyond this job
   RAW_TAG,         // n level of MPI_Pcontrol, or which half of an exposure epoch
-  RAW_FINALIZED
+  RAW_FINALIZED,
+  RAW_POLLED  // between failed polls: n ticks dropped though longer than a spin, n ticks kept
 };
 
 // Peers and tags are stored plus RAW_FIRST_PEER.

@@ -67,6 +67,16 @@ static void polling(void) {
   }
 }
 
+// Each gap between polls is a chain of `rounds` divisions, of some 5 ns each.
+static void interleaving(void) {
+  volatile double value = 1;
+  int found = 0;
+  for (int poll = 0; poll < 50000; ++poll) {
+    MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    for (int round = 0; round < rounds; ++round) value = 3 / value;
+  }
+}
+
 static void detaching(void) {
   static char buffer[1024];
   void* detached = NULL;
@@ -146,6 +156,8 @@ int main(int argc, char** argv) {
     polling();
   } else if (is("detaching")) {
     detaching();
+  } else if (is("interleaving")) {
+    interleaving();
   } else if (is("switching")) {
     switching();
   } else if (is("partitioned")) {
