@@ -51,10 +51,16 @@ def test_open_mpis_ways_to_set_variables_stay_the_users(options, variables, tmp_
     (tmp_path / "list.conf").write_text("mca_base_env_list = WORD=kept\n")
     (tmp_path / "agent.conf").write_text("orte_fork_agent = env WORD=kept\n")
     rank = script(tmp_path, "echo $WORD $LD_PRELOAD; exec", build(mpi, "production.c"), "ring")
-    launch_line = [*mpi.launcher(2), *options.split(), rank.name]
+    launch_line = [*mpi.launcher(2), *options.split(), rank]
     job = capture_whole(launch_line, tmp_path, env=os.environ | variables)
     assert job.stdout.count("kept") == 2
     assert ("libm.so.6" in job.stdout) == ("libm.so.6" in options)
+
+
+def test_open_mpi_still_finds_a_program_in_the_working_directory(tmp_path):
+    mpi = named_mpi("openmpi")
+    shutil.copy(build(mpi, "production.c"), tmp_path / "here")
+    capture_whole([*mpi.launcher(1), "here", "ring"], tmp_path)
 
 
 def test_a_layer_in_a_shared_library_still_gets_its_calls(mpi, tmp_path):
@@ -119,7 +125,9 @@ def test_work_between_failed_polls_is_added_up(one_mpi, tmp_path, divisions, mos
     run(["sh", "-c", f'{settings}exec "$@"', "job", *launch_line], tmp_path, check=True)
     (raw,) = (tmp_path / "raw").glob("*.raw")
     # RAW_POLLED, RAW_COMPUTED and RAW_END, where N is a number.
-    last_items = rb"\x14(N)(N)\x02NN\x01NNN\0{8}".replace(b"N", rb"[\x80-\xff]*[\0-\x7f]")
+    last_items = rb"(?s)MPI_Finalize.*?\x14(N)(N)\x02NN\x01".replace(
+        b"N", rb"[\x80-\xff]*[\0-\x7f]"
+    )
     dropped, kept = (
         sum((byte & 0x7F) << 7 * place for place, byte in enumerate(number))
         for number in re.search(last_items, raw.read_bytes()).groups()
