@@ -85,6 +85,22 @@ def test_a_layer_in_the_executable_is_refused(one_mpi, tmp_path):
     assert "defines MPI_Barrier" in job.stderr
 
 
+def test_a_hidden_executable_with_a_layer_runs_untraced(one_mpi, tmp_path):
+    program = build(one_mpi, "production.c", PROGRAMS / "own_layer.c", "-s")
+    hiding = script(tmp_path, *one_mpi.launcher(1), "$PROGRAM ring")
+    job = capture([hiding], tmp_path, env=os.environ | {"PROGRAM": str(program)})
+    assert "finished" in job.stdout
+    assert "defines MPI_Barrier" in job.stderr
+    assert not job.trace.exists()
+
+
+def test_a_program_with_the_tracer_linked_in_is_recorded_once(one_mpi, tmp_path):
+    library = run([HOPCAST, "tracer", "--static", "--mpicc", one_mpi.mpicc], tmp_path).stdout
+    program = build(one_mpi, "production.c", library.strip(), "-s")
+    job = capture_whole([*one_mpi.launcher(2), program, "ring"], tmp_path)
+    assert api.info(job.trace).messages == 40
+
+
 def test_address_sanitizer_accepts_the_tracer(one_mpi, tmp_path):
     program = build(one_mpi, "production.c", "-fsanitize=address")
     rank = script(tmp_path, "ASAN_OPTIONS=detect_leaks=0 exec", program, "ring")

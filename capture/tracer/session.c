@@ -1,7 +1,11 @@
 // Starts recording at the end of MPI_Init and ends it at the start of MPI_Finalize.
+#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "capture/tracer/node_file.h"
@@ -10,16 +14,51 @@
 // Fortran's entries may call C's; only the outermost starts or ends the session.
 static int depth;
 static bool file_is_open;
+static bool stood_down;
 
 static double setting(const char* name) {
   const char* text = getenv(name);
   return text ? strtod(text, NULL) : 0;
 }
 
+// A program that has the tracer linked in may get it preloaded too; only the first records.
+EXPORT void hopcast_stand_down(void) { stood_down = true; }
+
+static void silence_next_tracer(void) {
+  void (*stand_down)(void) = NULL;
+  *(void**)&stand_down = dlsym(RTLD_NEXT, "hopcast_stand_down");
+  if (stand_down) stand_down();
+}
+
+// The launcher refuses such a program, but only if it can tell which one a script runs.
+static const char* function_taken_by_executable(void) {
+  Dl_info executable;
+  Dl_info module;
+  if (!dladdr((void*)getauxval(AT_PHDR), &executable) || !dladdr(&depth, &module) ||  // NOLINT
+      module.dli_fbase == executable.dli_fbase) {
+    return NULL;
+  }
+  for (const struct NextDefinition* next = hopcast_next_definitions; next->name; ++next) {
+    const ElfW(Sym)* symbol = NULL;
+    if (dladdr1(dlsym(RTLD_DEFAULT, next->name), &module, (void**)&symbol, RTLD_DL_SYMENT) &&
+        module.dli_fbase == executable.dli_fbase && symbol && symbol->st_shndx != SHN_UNDEF) {
+      return next->name;
+    }
+  }
+  return NULL;
+}
+
 static void before_init(void) {
+  silence_next_tracer();
   hopcast_find_next_definitions();
   const char* folder = getenv("HOPCAST_RAW");
-  if (depth++ > 0 || !folder) return;
+  if (depth++ > 0 || !folder || stood_down) return;
+  const char* taken = function_taken_by_executable();
+  if (taken) {
+    (void)fprintf(stderr, "hopcast: the program defines %s itself, so it goes on untraced\n",
+                  taken);
+    return;
+  }
   hopcast_clock_start();
   file_is_open = hopcast_file_open(folder, getenv("HOPCAST_SCRATCH"));
   if (!file_is_open) hopcast_warn("cannot record");
