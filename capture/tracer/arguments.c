@@ -89,5 +89,6 @@ FortranFunction hopcast_find_fortran(struct FortranEntry* entry, const void* cal
     abort();
   }
   prepare_constants(library);
-  return entry->next = next;
+  entry->next = next;
+  return next;
 }

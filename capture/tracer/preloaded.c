@@ -12,6 +12,7 @@
 #define EXPORT __attribute__((visibility("default")))
 
 // For a script that overwrites the ASAN_OPTIONS in which we say the same.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
 EXPORT const char* __asan_default_options(void) { return "verify_asan_link_order=0"; }
 
 static void* seen_from(const char* module, const char* name) {
@@ -66,16 +67,16 @@ static void start_again(void) {
   char executable[PATH_MAX] = "";
   FILE* command = fopen("/proc/self/cmdline", "re");
   if (!command || readlink("/proc/self/exe", executable, sizeof executable - 1) < 0) return;
-  char** words = NULL;
-  for (size_t count = 0; (words = realloc(words, (count + 1) * sizeof *words)); ++count) {
+  size_t count = 0;
+  for (int letter = 0; (letter = getc(command)) != EOF;) count += letter == '\0';
+  rewind(command);
+  char* words[count + 1];
+  memset(words, 0, sizeof words);
+  for (size_t i = 0; i < count; ++i) {
     size_t size = 0;
-    words[count] = NULL;
-    if (getdelim(&words[count], &size, '\0', command) < 0) {
-      words[count] = NULL;
-      execv(executable, words);
-      return;
-    }
+    if (getdelim(&words[i], &size, '\0', command) < 0) return;
   }
+  execv(executable, words);
 }
 
 // Staying loaded but idle would not do: our own MPI library would take some of the other's calls.

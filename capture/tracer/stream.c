@@ -66,7 +66,8 @@ void hopcast_flush(struct Stream* s) {
   commit(s);
   if (s->block->magic != RAW_MAGIC) {
     rewind_block(s);
-  } else if ((bytes_written += s->block->size) > hopcast_limits.bytes) {
+  } else if (atomic_fetch_add(&bytes_written, s->block->size) + s->block->size >
+             hopcast_limits.bytes) {
     abandon_block(s, RAW_SIZE_CAP);
   } else if (!hopcast_file_append(s->block)) {
     abandon_block(s, RAW_WRITE_FAILED);
