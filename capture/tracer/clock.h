@@ -30,6 +30,13 @@ static inline uint64_t wall_ticks(void) {
   return nanoseconds(CLOCK_MONOTONIC);
 }
 
+// The processor reads its counter out of order, up to some 100 ns ahead of the work before it.
+static inline void finish_earlier_work(void) {
+#ifdef __x86_64__
+  __builtin_ia32_lfence();
+#endif
+}
+
 uint64_t hopcast_processor_ticks(void);
 
 // The counter's rate is measured between these two, across MPI_Init.

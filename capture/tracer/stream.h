@@ -131,6 +131,7 @@ SHARED struct Stream* enter(const struct Function* function) {
   if (RARELY(!s)) s = hopcast_stream_for_thread();
   if (RARELY(!s || s->busy)) return NULL;
   s->busy = true;
+  if (RARELY(s->after_failed_poll)) finish_earlier_work();
   s->entered = wall_ticks();
   s->work_entered =
       RARELY(hopcast_clock.by_processor_time) ? hopcast_processor_ticks() : s->entered;
