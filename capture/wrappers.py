@@ -13,6 +13,9 @@ HEADERS = """\
 #endif
 """
 
+# Wrapped by hand, in session.c.
+SESSION = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
+
 _PROTOTYPE = re.compile(r"\bint\s+(MPIX?_\w+)\s*\(([^()]*)\)")
 _DECLARATION = re.compile(r"(?P<type>.*?)\s*\w+\s*(?P<array>(?:\[\s*\])*)", re.DOTALL)
 
@@ -88,6 +91,7 @@ class Wrapper:
         named = {p.name: p for p in self.parameters if p.name != "_"}
         yield f"struct Stream* s = enter(&about_{self.symbol});"
         yield f"if (!s) {{ {give_up} }}"
+        yield "struct Stream* const held __attribute__((cleanup(no_longer_busy))) = s;"
         yield from (parameter.local(fortran) for parameter in named.values())
         count = "incount" if "incount" in named else "1"
         needs = {
@@ -115,11 +119,12 @@ class Wrapper:
 
     def c(self) -> Iterator[str]:
         declarations = [p.declaration for p in self.parameters] + ["..."] * self.variadic
-        untouched = f"return P{self.symbol}({', '.join(p.raw for p in self.parameters)});"
+        untouched = f"return next_{self.symbol}({', '.join(p.raw for p in self.parameters)});"
         arguments = ", ".join(p.passed_on for p in self.parameters)
+        yield f"NEXT_DEFINITION({self.symbol})"
         yield f"EXPORT int {self.symbol}({', '.join(declarations)}) {{"
         yield "const enum Language language = C;"
-        call = f"const int error = P{self.symbol}({arguments});"
+        call = f"const int error = next_{self.symbol}({arguments});"
         yield from self._body(False, call, untouched, "__builtin_return_address(0)")
         yield "return error; }"
 
@@ -129,14 +134,15 @@ class Wrapper:
         large = self.symbol.endswith("_c")
         if not large:
             for base in (name, *(f"{name}_{alias}" for alias in self.function.fortran_aliases)):
-                yield f"{base}_", f"p{base}_", "FORTRAN"
+                for spelling in (f"{base}_", f"{base}__", base.upper()):
+                    yield spelling, f"p{base}_", "FORTRAN"
         by_descriptor = self.has_buffer and not open_mpi
         f08 = name + ("_f08ts_" if by_descriptor else "_f08_") + "large_" * large
         twin = f"p{f08}" if open_mpi else f08.replace("mpi", "pmpir", 1)
         yield f08, twin, "FORTRAN" if open_mpi else "MPICH_F08"
 
     def fortran(self, open_mpi: bool) -> Iterator[str]:
-        """Calls the library's own Fortran entry, and only reads the arguments."""
+        """Calls the next Fortran entry, and only reads the arguments."""
         lengths = [f"length{p.position}" for p in self.parameters if p.base == "char"]
         pointers = [p.raw for p in self.parameters] + ["error_out"] * (not self.variadic)
         declarations = ", ".join(
@@ -147,12 +153,14 @@ class Wrapper:
         real = f"((void (*)({declarations}))real)"
         call = f"MPI_Fint error = MPI_SUCCESS; {real}({', '.join(passed_on + lengths)});"
         yield f"static __attribute__((noinline)) void fortran_{self.symbol}({declarations},"
-        yield "FortranEntry real, enum Language language, const void* site) {"
+        yield "struct FortranEntry* entry, const void* site) {"
+        yield "const FortranFunction real = next_fortran(entry, site);"
+        yield "const enum Language language = entry->language;"
         yield from self._body(True, call, f"{real}({untouched}); return;", "site")
         yield "}" if self.variadic else "if (error_out) *(MPI_Fint*)error_out = error; }"
         for symbol, twin, language in self._fortran_entries(open_mpi):
-            yield f"FORTRAN_ENTRY({symbol}, {twin}, ({declarations}),"
-            yield f"fortran_{self.symbol}({untouched}, real, {language}, site))"
+            yield f"FORTRAN_ENTRY({symbol}, {twin}, {language}, ({declarations}),"
+            yield f"fortran_{self.symbol}, {untouched})"
 
 
 def wrappers(header: str) -> Iterator[Wrapper]:
@@ -167,7 +175,9 @@ def wrappers(header: str) -> Iterator[Wrapper]:
                 continue
             declarations = [part.strip() for part in prototypes[name].split(",")]
             fixed = [part for part in declarations if part != "..."]
-            has_buffer = any("void" in part and "baseptr" not in part for part in fixed)
+            # An address that MPI returns is not a buffer.
+            buffers = [part for part in fixed if not re.search("baseptr|buffer_addr", part)]
+            has_buffer = any("void" in part for part in buffers)
             parameters = _parameters(function, fixed)
             yield Wrapper(function, name, parameters, fixed != declarations, has_buffer)
 
@@ -175,6 +185,20 @@ def wrappers(header: str) -> Iterator[Wrapper]:
 def generate(header: str) -> str:
     open_mpi = "ompi_communicator_t" in header
     lines = [HEADERS, '#include "capture/tracer/record.h"']
+    symbols = list(SESSION)
     for wrapper in wrappers(header):
         lines += [wrapper.description(), *wrapper.c(), *wrapper.fortran(open_mpi)]
+        symbols.append(wrapper.symbol)
+    lines.append("const struct NextDefinition hopcast_next_definitions[] = {")
+    lines += [*(f'{{"{symbol}", &next_{symbol}}},' for symbol in symbols), "{NULL, NULL}};"]
     return "\n".join(lines) + "\n"
+
+
+def generate_bare_entries(header: str) -> str:
+    """Fortran's names without an underscore, which could clash in a static link."""
+    names = [symbol.lower() for symbol in SESSION]
+    for wrapper in wrappers(header):
+        if not wrapper.symbol.endswith("_c"):
+            name = wrapper.symbol.lower()
+            names += [name, *(f"{name}_{alias}" for alias in wrapper.function.fortran_aliases)]
+    return "".join(f"BARE_ENTRY({name})\n" for name in names)

@@ -56,6 +56,8 @@ struct Stream {
   struct Scratch statuses;
   struct Stream* next_idle;
   uint64_t handles[RAW_HANDLE_SLOTS];
+  uint64_t polled_dropped;  // the two numbers of RAW_POLLED
+  uint64_t polled_kept;
 };
 
 struct Limits {
@@ -129,11 +131,15 @@ SHARED struct Stream* enter(const struct Function* function) {
   if (RARELY(!s)) s = hopcast_stream_for_thread();
   if (RARELY(!s || s->busy)) return NULL;
   s->busy = true;
+  if (RARELY(s->after_failed_poll)) finish_earlier_work();
   s->entered = wall_ticks();
   s->work_entered =
       RARELY(hopcast_clock.by_processor_time) ? hopcast_processor_ticks() : s->entered;
   return s;
 }
+
+// A wrapper's cleanup, for an error handler that throws past leave().
+HOT void no_longer_busy(struct Stream* const* s) { (*s)->busy = false; }
 
 HOT size_t site_slot(const struct Stream* s, const void* address) {
   return ((uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 40U) & s->site_mask;

@@ -67,6 +67,24 @@ static void polling(void) {
   }
 }
 
+// Each gap between polls is a chain of `rounds` divisions, of some 5 ns each.
+static void interleaving(void) {
+  volatile double value = 1;
+  int found = 0;
+  for (int poll = 0; poll < 50000; ++poll) {
+    MPI_Iprobe(0, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    for (int round = 0; round < rounds; ++round) value = 3 / value;
+  }
+}
+
+static void detaching(void) {
+  static char buffer[1024];
+  void* detached = NULL;
+  int size = 0;
+  MPI_Buffer_attach(buffer, sizeof buffer);
+  MPI_Buffer_detach(&detached, &size);
+}
+
 static void switching(void) {
   MPI_Comm made_while_off;
   pass_on(1);
@@ -136,6 +154,10 @@ int main(int argc, char** argv) {
     threads();
   } else if (is("polling")) {
     polling();
+  } else if (is("detaching")) {
+    detaching();
+  } else if (is("interleaving")) {
+    interleaving();
   } else if (is("switching")) {
     switching();
   } else if (is("partitioned")) {
