@@ -27,7 +27,7 @@ _MPI4PY_EXTENSION = (
 )
 
 
-def _linked_libraries(program: str | Path) -> dict[str, Path]:
+def linked_libraries(program: str | Path) -> dict[str, Path]:
     """By soname, which is what names a library's binary interface."""
     try:
         if re.fullmatch(r"python[0-9.]*", Path(program).name):
@@ -42,7 +42,7 @@ def _libraries_of(mpicc: Path) -> set[str]:
     with tempfile.TemporaryDirectory() as work:
         probe = Path(work) / "probe"
         output_of([mpicc, "-x", "c", "-", "-x", "none", "-o", probe], stdin=_PROBE)
-        return set(_linked_libraries(probe))
+        return set(linked_libraries(probe))
 
 
 def _programs(command: Sequence[str]) -> Iterator[str]:
@@ -69,8 +69,8 @@ def _words_of_scripts(command: Sequence[str]) -> list[str]:
     return [word for script in scripts for word in _script_words(script)]
 
 
-def _linked_programs(words: Sequence[str]) -> dict[str, dict[str, Path]]:
-    return {name: found for name in _programs(words) if (found := _linked_libraries(name))}
+def mpi_programs(words: Sequence[str]) -> dict[str, dict[str, Path]]:
+    return {name: found for name in _programs(words) if (found := linked_libraries(name))}
 
 
 def _recorded_functions_defined_in(program: str) -> list[str]:
@@ -113,9 +113,9 @@ def _candidates(launcher: str, libraries: dict[str, Path]) -> Iterator[Path]:
 
 
 def find_mpicc(command: Sequence[str], chosen: str | Path | None = None) -> Path:
-    linked = _linked_programs(command)
+    linked = mpi_programs(command)
     scripted = [] if linked else _words_of_scripts(command)
-    hidden = _linked_programs(scripted)
+    hidden = mpi_programs(scripted)
     for program in linked | hidden:
         _refuse_own_mpi_functions(program)
     # A script may name programs that it does not run, so it counts only if it leaves no doubt.

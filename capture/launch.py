@@ -36,6 +36,14 @@ class Recording:
     def own_scratch(self) -> Path | None:
         return None if self.scratch is None else self.scratch.absolute() / self.raw.name
 
+    def collect(self) -> Path | None:
+        """The folder of records, if there are any. After a crash, some are still in scratch."""
+        if self.own_scratch is not None and self.own_scratch.is_dir():
+            for file in self.own_scratch.glob("*.raw"):
+                shutil.move(file, self.raw / file.name)
+            self.own_scratch.rmdir()
+        return self.raw if any(self.raw.glob("*.raw")) else None
+
 
 def _users_fork_agent() -> str:
     """Ours would override one that is set in a parameter file."""

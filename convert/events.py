@@ -49,7 +49,9 @@ def _list(columns: Columns, name: str) -> object:
     ends, items = np.append(0, columns[f"{name}.end"]).astype(np.int32), columns[f"{name}.items"]
     if name == "requests":
         return pa.ListArray.from_arrays(pa.array(ends), pa.array(items))
-    blocks = pa.StructArray.from_arrays([pa.array(items[::2]), pa.array(items[1::2])], ["peer", "bytes"])
+    blocks = pa.StructArray.from_arrays(
+        [pa.array(items[::2]), pa.array(items[1::2])], ["peer", "bytes"]
+    )
     return pa.ListArray.from_arrays(pa.array(ends // 2), blocks)
 
 

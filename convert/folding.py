@@ -58,11 +58,15 @@ class Draft:
         converter = fold(source, self.folder)
         self.columns |= converter.columns()
         self._census = None
-        self.sites = self.sites.take(np.array([old for _, _, old, _ in converter.sites()], np.int64))
+        self.sites = self.sites.take(
+            np.array([old for _, _, old, _ in converter.sites()], np.int64)
+        )
         return source.dropped()
 
     def finish(self, **description: Any) -> Info:
-        step_loops = _native.find_step_loops(untimed_programs(self.columns, self.sites), description["partial"])
+        step_loops = _native.find_step_loops(
+            untimed_programs(self.columns, self.sites), description["partial"]
+        )
         columns = self.columns | {"programs.step_loop": step_loops}
         return seal(self.folder, columns, self.sites, self.census(), **description)
 

@@ -49,7 +49,7 @@ def _cut(draft: Draft, facts: store.Columns) -> tuple[bool, list[str]]:
 
 
 _COUNTED_DOUBTS = {
-    "estimated_bytes": "{:,} bytes in collectives are estimates, since the format keeps only totals.",
+    "estimated_bytes": "{:,} bytes in collectives are estimates: the format keeps only totals.",
     "guessed_senders": (
         "{:,} receives were recorded without their sender; they are matched in order of time."
     ),
@@ -114,7 +114,9 @@ def _read(source: _native.RecordSource, folder: Path) -> tuple[Draft, dict[str, 
     if source.needs_second_pass():
         source.prepare_second_pass(timed_programs(converter.columns(), folder), converter)
         converter = fold(source, folder)
-    return Draft(folder, converter.columns(), resolve_sites(converter.sites())), converter.unmodelled()
+    return Draft(
+        folder, converter.columns(), resolve_sites(converter.sites())
+    ), converter.unmodelled()
 
 
 def import_run(found: Found, folder: Path, clock: str | None = None) -> Info:

@@ -40,7 +40,11 @@ def resolve_sites(sites: list[tuple[str, str, int, str]]) -> pa.Table:
         offsets[module].append(offset)
     places = {module: _locate(module, wanted) for module, wanted in offsets.items() if module}
     rows = [
-        {"function": function, "module": Path(module).name.encode(errors="replace").decode(), "offset": offset}
+        {
+            "function": function,
+            "module": Path(module).name.encode(errors="replace").decode(),
+            "offset": offset,
+        }
         | places.get(module, {}).get(offset, {"caller": caller, "file": "", "line": 0})
         for function, module, offset, caller in sites
     ]

@@ -49,18 +49,28 @@ def write_perfetto(trace: Trace, path: Path) -> set[str]:
         last_rank = -1
         for batch in events(trace, None, trace.select()):
             ranks = np.unique(batch["rank"])
-            track = ',\n{{"ph":"M","pid":1,"tid":{},"name":"thread_name","args":{{"name":"rank {}"}}}}'
+            track = (
+                ',\n{{"ph":"M","pid":1,"tid":{},"name":"thread_name","args":{{"name":"rank {}"}}}}'
+            )
             file.write("".join(track.format(r + 2, r) for r in ranks[ranks > last_rank]).encode())
             last_rank = ranks[-1]
-            start, duration = (np.asarray(batch[name]) / 1000 for name in ("start_ns", "duration_ns"))
+            start, duration = (
+                np.asarray(batch[name]) / 1000 for name in ("start_ns", "duration_ns")
+            )
             parts = [
                 *(',\n{"ph":"X","pid":1,"tid":', _text(np.asarray(batch["rank"]) + 2)),
                 *(',"name":', _quoted(batch["function"]), ',"ts":', _text(start)),
                 *(',"dur":', _text(duration), ',"args":{"site":', _quoted(batch["site"])),
-                *(p for n in ("bytes", "destination", "source") for p in (f',"{n}":', _text(batch[n]))),
+                *(
+                    p
+                    for n in ("bytes", "destination", "source")
+                    for p in (f',"{n}":', _text(batch[n]))
+                ),
                 "}}",
             ]
             lines = pc.binary_join_element_wise(*parts, "")  # type: ignore[arg-type]
-            file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer())
+            file.write(
+                pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+            )
         file.write(b"\n]}\n")
     return set()

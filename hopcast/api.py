@@ -23,7 +23,6 @@ from hopcast.output import check_output, new_output, sibling
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from hopcast.capture.launch import Recording
     from hopcast.replay.congestion import Congestion
     from hopcast.replay.engines import Replay
     from hopcast.replay.experiment import Experiment
@@ -33,6 +32,7 @@ log = logging.getLogger("hopcast")
 
 PathLike = str | Path
 
+TRACERS = ("hopcast", "scorep", "dumpi")
 FORMATS = ("hop", "dumpi", "otf2", "parquet", "perfetto", "goal")
 _FORMAT_OF_SUFFIX = {f".{name}": name for name in FORMATS} | {".json": "perfetto"}
 
@@ -119,8 +119,14 @@ def convert(
     from hopcast.convert.timing import summarize
 
     to = to or _FORMAT_OF_SUFFIX.get(Path(output).suffix.lower(), "hop")
-    if to not in FORMATS or timing not in {"exact", "summary"} or clock not in {None, "wall", "cpu"}:
-        raise HopcastError(f"the format is one of {FORMATS}, timing exact or summary, clock wall or cpu")
+    if (
+        to not in FORMATS
+        or timing not in {"exact", "summary"}
+        or clock not in {None, "wall", "cpu"}
+    ):
+        raise HopcastError(
+            f"the format is one of {FORMATS}, timing exact or summary, clock wall or cpu"
+        )
     if (lowered and to != "dumpi") or (timing == "summary" and to != "hop"):
         raise HopcastError("only DUMPI can be lowered, and only a .hop can hold summary timing")
     found = recognize(Path(trace))
@@ -133,7 +139,9 @@ def convert(
             if timing == "summary":
                 return summarize(opened, new)
             if to == "hop":
-                shutil.copytree(opened.folder, new, dirs_exist_ok=True, copy_function=shutil.copyfile)
+                shutil.copytree(
+                    opened.folder, new, dirs_exist_ok=True, copy_function=shutil.copyfile
+                )
             for approximation in sorted(_writer(to, lowered)(opened, new)) if to != "hop" else ():
                 log.warning("In %s, %s.", output, approximation)
             return opened.info
@@ -153,25 +161,19 @@ def events(
         return events(opened, ranks, opened.select(phase, steps))
 
 
-def _collect_scratch(recording: Recording) -> None:
-    """After a crash, nobody has moved this node's file from the scratch folder."""
-    if recording.own_scratch is not None and recording.own_scratch.is_dir():
-        for file in recording.own_scratch.glob("*.raw"):
-            shutil.move(file, recording.raw / file.name)
-        recording.own_scratch.rmdir()
-
-
 def capture(
     command: Sequence[PathLike],
     output: PathLike,
     *,
+    tracer: str = "hopcast",
     mpicc: PathLike | None = None,
     scratch: PathLike | None = None,
     max_bytes: float | None = None,
     max_seconds: float | None = None,
     force: bool = False,
 ) -> Capture:
-    """Runs a launch line under the tracer, and converts what it recorded."""
+    """Runs a launch line under one of TRACERS, and converts what it recorded."""
+    from hopcast.capture import peers
     from hopcast.capture.compilers import find_mpicc
     from hopcast.capture.launch import Recording, run_job, tracing_environment
     from hopcast.capture.library import tracer_for
@@ -179,28 +181,36 @@ def capture(
     words = [str(word) for word in command]
     if not words or shutil.which(words[0]) is None:
         raise HopcastError(f"there is no program {' '.join(words[:1])!r} to run")
+    ours = tracer == "hopcast"
+    if tracer not in TRACERS or (not ours and any((mpicc, scratch, max_bytes, max_seconds))):
+        raise HopcastError(f"the tracer is one of {TRACERS}, and only the first takes options")
     check_output(Path(output), force)
-    tracer = tracer_for(find_mpicc(words, mpicc))
     raw = sibling(Path(output), "raw")
     raw.mkdir()
     recording = Recording(raw, None if scratch is None else Path(scratch), max_bytes, max_seconds)
-    status = run_job(words, tracing_environment(tracer.shared, recording))
+    with ExitStack() as unless_started:
+        unless_started.callback(shutil.rmtree, raw)
+        if ours:
+            variables = tracing_environment(tracer_for(find_mpicc(words, mpicc)).shared, recording)
+        else:
+            words, variables = peers.traced_by(tracer, words, raw), {}
+        unless_started.pop_all()
+    status = run_job(words, variables)
     try:
-        _collect_scratch(recording)
-        if not any(raw.glob("*.raw")):
-            shutil.rmtree(raw)
-            raise CaptureFailedError(
-                "nothing was recorded: no process called MPI_Init through a shared MPI library. "
-                "For a statically linked program, see `hopcast tracer --help`",
-                status,
-            )
-        described = convert(raw, output, force=force)
-    except CaptureFailedError:
-        raise
+        recorded = recording.collect() if ours else peers.trace_in(tracer, raw)
+        described = None if recorded is None else convert(recorded, output, to="hop", force=force)
     except (HopcastError, OSError) as error:
         advice = f"The records are kept in {raw}; `hopcast convert` takes that folder."
         raise CaptureFailedError(f"{error}\n{advice}", status) from error
+    if described is None and not ours:
+        raise CaptureFailedError(f"{tracer} finished no trace; what it left is in {raw}", status)
     shutil.rmtree(raw)
+    if described is None:
+        raise CaptureFailedError(
+            "nothing was recorded: no process called MPI_Init through a shared MPI library. "
+            "For a statically linked program, see `hopcast tracer --help`",
+            status,
+        )
     return Capture(status, described)
 
 

@@ -22,14 +22,18 @@ _FOLDERS = {
 def _is_replaceable(path: Path, kind: str) -> bool:
     if kind not in _FOLDERS:
         return path.is_file()
-    return path.is_dir() and all(re.fullmatch(_FOLDERS[kind], entry.name) for entry in path.iterdir())
+    return path.is_dir() and all(
+        re.fullmatch(_FOLDERS[kind], entry.name) for entry in path.iterdir()
+    )
 
 
 def check_output(path: Path, force: bool, kind: str = "hop") -> None:
     if not path.parent.is_dir():
         raise HopcastError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not _is_replaceable(path, kind):
-        raise HopcastError(f"{path} exists and is not a hopcast trace in this format; choose another name")
+        raise HopcastError(
+            f"{path} exists and is not a hopcast trace in this format; choose another name"
+        )
     if path.exists() and not force:
         raise HopcastError(f"{path} exists; pass --force to replace it")
 

@@ -46,7 +46,13 @@ def untimed_programs(columns: Columns, sites: pa.Table) -> _native.Programs:
     return _native.Programs(columns | _NO_TIMES, [site_name(site) for site in sites.to_pylist()])
 
 
-def seal(folder: Path, columns: Columns, sites: pa.Table, census: _native.Census | None = None, **description: Any) -> Info:
+def seal(
+    folder: Path,
+    columns: Columns,
+    sites: pa.Table,
+    census: _native.Census | None = None,
+    **description: Any,
+) -> Info:
     """Writes all of a trace but the times that are already in `folder`."""
     programs = untimed_programs(columns, sites)
     census = census or programs.census(_native.Slice())

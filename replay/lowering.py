@@ -11,7 +11,9 @@ def _whole(trace: Trace) -> _native.Playback:
 
 
 def write_lowered_dumpi(trace: Trace, folder: Path) -> set[str]:
-    return _native.write_lowered_dumpi(trace.programs, _whole(trace), 0.0, str(folder / "trace"), True)
+    return _native.write_lowered_dumpi(
+        trace.programs, _whole(trace), 0.0, str(folder / "trace"), True
+    )
 
 
 def write_goal(trace: Trace, path: Path) -> set[str]:

@@ -40,7 +40,9 @@ def write_inputs(experiment: Experiment, folder: Path) -> set[str]:
         (folder / f"{name}.ini").write_text(parameter_file(network, ranks, f"{name}.meta"), "ascii")
     _native.write_idle_dumpi(ranks, str(folder / "idle"))
     programs, prefix = experiment.trace.programs, str(folder / "trace")
-    return _native.write_lowered_dumpi(programs, experiment.playback, network.mpi.overhead, prefix, False)
+    return _native.write_lowered_dumpi(
+        programs, experiment.playback, network.mpi.overhead, prefix, False
+    )
 
 
 def _allow_open_files(ranks: int) -> None:

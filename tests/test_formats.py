@@ -23,7 +23,9 @@ KINDS = ["ring", "any", "split", "gatherv", "allgatherv", "alltoallv", *UNIFORM,
 COMPARED = ["rank", "action", "gap_ns", "duration_ns", "start_ns", "destination", "tag", "bytes"]
 COMPARED += ["source", "receive_tag", "root", "outgoing", "incoming"]
 
-scripts = st.lists(st.tuples(st.sampled_from(KINDS), st.integers(1, 10**6)), min_size=1, max_size=12)
+scripts = st.lists(
+    st.tuples(st.sampled_from(KINDS), st.integers(1, 10**6)), min_size=1, max_size=12
+)
 
 
 def following(script):
@@ -37,7 +39,10 @@ def following(script):
                 members = [r for r in range(rank.ranks) if r % 2 == rank.rank % 2][::-1]
                 comm = rank.split(members)
             elif kind in {"ring", "any"}:
-                requests = [rank.irecv((me - 1) % count, size % 9, comm), rank.isend((me + 1) % count, size, size % 9, comm)]
+                requests = [
+                    rank.irecv((me - 1) % count, size % 9, comm),
+                    rank.isend((me + 1) % count, size, size % 9, comm),
+                ]
                 rank.wait(*requests) if kind == "ring" else [rank.wait_any(r) for r in requests]
             elif kind == "gatherv":
                 own = {"incoming": blocks} if me == root else {"size": blocks[me]}
@@ -45,9 +50,13 @@ def following(script):
             elif kind == "allgatherv":
                 rank.collective(kind, comm=comm, incoming=blocks)
             elif kind == "alltoallv":
-                rank.collective(kind, comm=comm, outgoing=blocks, incoming=dict.fromkeys(blocks, blocks[me]))
+                rank.collective(
+                    kind, comm=comm, outgoing=blocks, incoming=dict.fromkeys(blocks, blocks[me])
+                )
             else:
-                rank.collective(kind, size * (kind != "barrier"), root if kind in ROOTED else None, comm)
+                rank.collective(
+                    kind, size * (kind != "barrier"), root if kind in ROOTED else None, comm
+                )
 
     return program
 
@@ -71,7 +80,9 @@ def test_real_runs_survive_a_round_trip(fresh, form, application):
     api.convert(original, written, to=form)
     before, after = (api.events(path).read_all().select(COMPARED) for path in (original, written))
     assert before.drop_columns("action") == after.drop_columns("action")
-    assert api.replay(written, "torus", recorded_order=True) == api.replay(original, "torus", recorded_order=True)
+    assert api.replay(written, "torus", recorded_order=True) == api.replay(
+        original, "torus", recorded_order=True
+    )
 
 
 EVERYTHING = [(kind, 1000 + number) for number, kind in enumerate(KINDS)]
@@ -97,7 +108,9 @@ def test_a_lowered_trace_takes_as_long_as_the_original(record, fresh, ranks, scr
     original, written = record(ranks, following(script)), fresh("")
     api.convert(original, written, to="dumpi", lowered=True)
     assert api.info(written).collectives == 0
-    before, after = (api.replay(t, "torus", engine="ideal", recorded_order=True) for t in (original, written))
+    before, after = (
+        api.replay(t, "torus", engine="ideal", recorded_order=True) for t in (original, written)
+    )
     assert after.time_s == before.time_s
 
 
@@ -168,7 +181,8 @@ def test_a_dumpi_folder_can_be_moved_and_renamed(record, fresh, hopcast):
 
 
 @pytest.mark.parametrize(
-    ("form", "victim"), [("dumpi", "trace-0001.bin"), ("otf2", "traces/1.evt"), ("otf2", "traces.def")]
+    ("form", "victim"),
+    [("dumpi", "trace-0001.bin"), ("otf2", "traces/1.evt"), ("otf2", "traces.def")],
 )
 @given(data=st.data())
 def test_damage_gives_a_trace_or_a_message_and_no_debris(record, fresh, form, victim, data):

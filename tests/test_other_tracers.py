@@ -9,6 +9,7 @@ import pytest
 from jobs import build, capture_whole, named_mpi, require, run
 
 from hopcast import api
+from hopcast.capture.peers import find_libdumpi
 from hopcast.errors import HopcastError
 
 SHARED = Path(__file__).parents[2] / "shared" / "traces"
@@ -26,18 +27,29 @@ def unpack(archive, folder):
 
 
 def collectives(trace):
-    table = api.events(trace).read_all().select(["rank", "function", "bytes", "root", "outgoing", "incoming"])
+    table = (
+        api.events(trace)
+        .read_all()
+        .select(["rank", "function", "bytes", "root", "outgoing", "incoming"])
+    )
     kinds = ("Bcast", "reduce", "Reduce", "ather", "catter", "Barrier", "toall", "can")
-    return Counter(repr(row) for row in table.to_pylist() if any(k in row["function"] for k in kinds))
+    return Counter(
+        repr(row) for row in table.to_pylist() if any(k in row["function"] for k in kinds)
+    )
 
 
 if archives("dumpi"):
 
-    @pytest.mark.parametrize("archive", archives("dumpi") + archives("scorep"), ids=lambda p: f"{p.parent.name}-{p.name}")
+    @pytest.mark.parametrize(
+        "archive", archives("dumpi") + archives("scorep"), ids=lambda p: f"{p.parent.name}-{p.name}"
+    )
     def test_reference_runs_give_their_pairs_and_replay(archive, tmp_path, hopcast):
         trace = unpack(archive, tmp_path)
         info = api.convert(trace, tmp_path / "run.hop")
-        assert hopcast("pairs", tmp_path / "run.hop").stdout == (SHARED / "pairs" / f"{trace.name}.csv").read_text()
+        assert (
+            hopcast("pairs", tmp_path / "run.hop").stdout
+            == (SHARED / "pairs" / f"{trace.name}.csv").read_text()
+        )
         assert (info.partial, info.unmodelled) == (False, {})
         assert api.replay(tmp_path / "run.hop", "torus", engine="ideal").time_s > 0
 
@@ -58,15 +70,15 @@ if archives("dumpi"):
 
 
 @pytest.mark.parametrize(
-    ("tracer", "tool", "program", "ranks"),
+    ("tracer", "program", "ranks"),
     [
-        ("scorep", "scorep-preload-init", "../../hopcast/demo/heat.c", 4),
-        ("scorep", "scorep-preload-init", "point_to_point.c", 3),
-        ("dumpi", "dumpi2ascii", "../../hopcast/demo/heat.c", 4),
+        ("scorep", "../../hopcast/demo/heat.c", 4),
+        ("scorep", "point_to_point.c", 3),
+        ("dumpi", "../../hopcast/demo/heat.c", 4),
     ],
 )
-def test_other_tracers_capture_what_ours_does(tracer, tool, program, ranks, tmp_path):
-    if shutil.which(tool) is None:
+def test_other_tracers_capture_what_ours_does(tracer, program, ranks, tmp_path):
+    if not (find_libdumpi() if tracer == "dumpi" else shutil.which("scorep-preload-init")):
         pytest.skip(f"needs {tracer}, which no package registry has")
     mpi = named_mpi("openmpi")
     launch_line = [*mpi.launcher(ranks), build(mpi, program)]

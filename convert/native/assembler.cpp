@@ -62,7 +62,8 @@ void Assembler::add(FoldedRank rank) {
   const Values lists = store_lists(rank);
   for (Call& call : rank.calls) {
     // A receive that was later resolved leaves its unresolved form behind, unused.
-    call[Field::communicator] = communicators.at(std::max<std::int64_t>(call[Field::communicator], 0));
+    call[Field::communicator] =
+        communicators.at(std::max<std::int64_t>(call[Field::communicator], 0));
     for (const Field list : {Field::requests, Field::outgoing, Field::incoming}) {
       call[list] = lists[call[list]];
     }

@@ -17,7 +17,9 @@ class Assembler {
   [[nodiscard]] Columns columns() const;
 
   // From the rank's own numbers to the trace's.
-  [[nodiscard]] const Values& communicators_of(std::size_t rank) const { return communicators_[rank]; }
+  [[nodiscard]] const Values& communicators_of(std::size_t rank) const {
+    return communicators_[rank];
+  }
 
   [[nodiscard]] std::vector<Site> sites() const;
   [[nodiscard]] const std::map<std::string, std::int64_t>& unmodelled() const {

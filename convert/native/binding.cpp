@@ -6,10 +6,10 @@
 #include "convert/native/dumpi/source.hpp"
 #include "convert/native/otf2/source.hpp"
 #include "convert/native/raw/source.hpp"
-#include "convert/native/summary.hpp"
-#include "convert/native/writers/call_stream.hpp"
 #include "convert/native/repair.hpp"
 #include "convert/native/step_loop.hpp"
+#include "convert/native/summary.hpp"
+#include "convert/native/writers/call_stream.hpp"
 
 namespace hopcast {
 namespace {
@@ -39,15 +39,24 @@ Values copy_of(const InputArray& array) { return {array.data(), array.data() + a
 void bind_writers(nb::module_& module) {
   using Names = std::vector<std::string>;
   nb::class_<CallStream>(module, "CallStream")
-      .def("__init__", [](CallStream* self, const Trace& trace, const InputArray& ranks, const InputArray& starts, const Slice& slice) {
-        new (self) CallStream(trace, copy_of(ranks), copy_of(starts), slice);
-      }, nb::keep_alive<1, 2>())
-      .def("next_batch", [](CallStream& stream) { return to_numpy(without_gil([&] { return stream.next_batch(); })); });
-  module.def("write_dumpi", [](const Trace& trace, const InputArray& starts, Names functions, const std::string& prefix) {
+      .def(
+          "__init__",
+          [](CallStream* self, const Trace& trace, const InputArray& ranks,
+             const InputArray& starts, const Slice& slice) {
+            new (self) CallStream(trace, copy_of(ranks), copy_of(starts), slice);
+          },
+          nb::keep_alive<1, 2>())
+      .def("next_batch", [](CallStream& stream) {
+        return to_numpy(without_gil([&] { return stream.next_batch(); }));
+      });
+  module.def("write_dumpi", [](const Trace& trace, const InputArray& starts, Names functions,
+                               const std::string& prefix) {
     return write_dumpi({trace, copy_of(starts), std::move(functions), check_for_interrupt}, prefix);
   });
-  module.def("write_otf2", [](const Trace& trace, const InputArray& starts, Names functions, const std::string& folder, const std::string& creator) {
-    write_otf2({trace, copy_of(starts), std::move(functions), check_for_interrupt}, folder, creator);
+  module.def("write_otf2", [](const Trace& trace, const InputArray& starts, Names functions,
+                              const std::string& folder, const std::string& creator) {
+    write_otf2({trace, copy_of(starts), std::move(functions), check_for_interrupt}, folder,
+               creator);
   });
 }
 
@@ -59,22 +68,29 @@ void bind_convert(nb::module_& module) {
 
   nb::class_<RecordSource, Source>(module, "RecordSource")
       .def("needs_second_pass", &RecordSource::needs_second_pass)
-      .def("prepare_second_pass", [](RecordSource& self, const Trace& trace, const Converter& first) {
-        self.prepare_second_pass(trace, first.assembler());
-      })
+      .def("prepare_second_pass",
+           [](RecordSource& self, const Trace& trace, const Converter& first) {
+             self.prepare_second_pass(trace, first.assembler());
+           })
       .def("facts", [](const RecordSource& self) { return to_numpy(self.facts()); })
-      .def("hosts", [](const RecordSource& self) {
-        nb::list names;
-        for (const std::string& host : self.hosts()) names.append(printable(host));
-        return names;
-      })
-      .def("executable", [](const RecordSource& self) { return decoded(self.first_process().executable); })
-      .def("library", [](const RecordSource& self) { return printable(self.first_process().library); });
-  nb::class_<RawSource, RecordSource>(module, "RawSource").def(nb::init<const std::vector<std::string>&>());
+      .def("hosts",
+           [](const RecordSource& self) {
+             nb::list names;
+             for (const std::string& host : self.hosts()) names.append(printable(host));
+             return names;
+           })
+      .def("executable",
+           [](const RecordSource& self) { return decoded(self.first_process().executable); })
+      .def("library",
+           [](const RecordSource& self) { return printable(self.first_process().library); });
+  nb::class_<RawSource, RecordSource>(module, "RawSource")
+      .def(nb::init<const std::vector<std::string>&>());
   nb::class_<DumpiSource, RecordSource>(module, "DumpiSource")
-      .def("__init__", [](DumpiSource* self, std::vector<std::string> paths, const FunctionTable& table, const std::string& clock) {
-        new (self) DumpiSource(std::move(paths), functions(table), clock);
-      })
+      .def("__init__",
+           [](DumpiSource* self, std::vector<std::string> paths, const FunctionTable& table,
+              const std::string& clock) {
+             new (self) DumpiSource(std::move(paths), functions(table), clock);
+           })
       .def("assumed_communicators", &DumpiSource::assumed_communicators)
       .def("has_times", &DumpiSource::has_times);
   nb::class_<Otf2Source, RecordSource>(module, "Otf2Source")
@@ -106,14 +122,16 @@ void bind_convert(nb::module_& module) {
            })
       .def("unmodelled",
            [](const Converter& converter) {
-        nb::dict counts;
-        for (const auto& [name, count] : converter.assembler().unmodelled()) counts[printable(name)] = count;
-        return counts;
-      })
+             nb::dict counts;
+             for (const auto& [name, count] : converter.assembler().unmodelled())
+               counts[printable(name)] = count;
+             return counts;
+           })
       .def("sites", [](const Converter& converter) {
         nb::list sites;
         for (const Site& site : converter.assembler().sites()) {
-          sites.append(nb::make_tuple(printable(site.function), decoded(site.module), site.offset % (1ULL << 62U), printable(site.caller)));
+          sites.append(nb::make_tuple(printable(site.function), decoded(site.module),
+                                      site.offset % (1ULL << 62U), printable(site.caller)));
         }
         return sites;
       });

@@ -116,8 +116,9 @@ class Interpreter {
     }
     // A thread outside MPI may only have been waiting for the others, so its time counts from their
     // last event. But while another listens in a call, the main thread is taken to have worked.
-    const std::int64_t gap = main_beside_a_call ? record.computed - (report_.computed - thread.computed_then)
-                                                : std::min(record.computed, record.start - report_.end);
+    const std::int64_t gap = main_beside_a_call
+                                 ? record.computed - (report_.computed - thread.computed_then)
+                                 : std::min(record.computed, record.start - report_.end);
     if (!overlapped) {
       apply(record, timed(record, std::max<std::int64_t>(gap, 0), record.end));
       return true;
@@ -149,7 +150,8 @@ class Interpreter {
     Call call{.action = record.action, .site = site.id};
     if (paused_) gap = 0;
     const std::int64_t rest = std::max<std::int64_t>(end - accounted_ - gap, 0);
-    const std::int64_t duration = record.action == Action::io ? std::min(rest, record.worked) : rest;
+    const std::int64_t duration =
+        record.action == Action::io ? std::min(rest, record.worked) : rest;
     call[Field::gap] = gap + std::exchange(unspent_gap_, 0);
     call[Field::duration] = duration + std::exchange(unspent_duration_, 0);
     accounted_ += gap + duration;
@@ -288,7 +290,8 @@ class Interpreter {
     for (const Field field : {Field::source, Field::receive_tag, Field::receive_bytes}) {
       call[field] = answered ? answer[field] : Call{}[field];
     }
-    call[Field::communicator] = answered ? answer[Field::communicator] : std::max<std::int64_t>(call[Field::communicator], 0);
+    call[Field::communicator] = answered ? answer[Field::communicator]
+                                         : std::max<std::int64_t>(call[Field::communicator], 0);
   }
 
   // Interprets what is described only on completion.
@@ -304,7 +307,8 @@ class Interpreter {
         call[Field::outgoing] = peer_list(*known, completion.outgoing);
         call[Field::incoming] = peer_list(*known, completion.incoming);
       } else if (completion.source != -1) {
-        call[Field::source] = completion.source == kAny ? kAny : index_among_peers(*known, completion.source);
+        call[Field::source] =
+            completion.source == kAny ? kAny : index_among_peers(*known, completion.source);
         call[Field::receive_tag] = completion.tag;
         call[Field::receive_bytes] = completion.bytes;
       }

@@ -26,7 +26,8 @@ void RecordSource::prepare_second_pass(const Trace& first_pass, const Assembler&
 // bounds what must be added to each host's clock; it is moved only if zero is out of bounds.
 Values RecordSource::clock_offsets() const {
   const auto clock_of = [this](const RankReport& report) {
-    return std::pair{report.process.host, report.process.has_own_clock ? &report - reports_.data() : 0};
+    return std::pair{report.process.host,
+                     report.process.has_own_clock ? &report - reports_.data() : 0};
   };
   const RankReport& reference = reports_[0];
   std::map<std::pair<std::string, std::ptrdiff_t>, std::pair<std::int64_t, std::int64_t>> bounds;

@@ -31,7 +31,8 @@ std::size_t Requests::append(const Call& call) {
 void Requests::add(Call call) {
   if (is_unresolved(call)) guess_(call);
   // A message sent in between may answer the one that just came, so their order must stand.
-  const bool moves_nothing = call.action <= Action::send_receive && call[Field::destination] < 0 && call[Field::source] < 0;
+  const bool moves_nothing = call.action <= Action::send_receive && call[Field::destination] < 0 &&
+                             call[Field::source] < 0;
   if (!moves_nothing) end_run();
   append(call);
 }
@@ -105,8 +106,10 @@ std::optional<Requests::Open> Requests::resolve(const Completion& completion) {
       // An exchange has described its send already.
       const Call started = std::exchange(call, *completion.described);
       call.site = started.site;
-      if (!is_collective(call.action) || is_collective(started.action)) call.action = started.action;
-      for (const Field field : {Field::request, Field::destination, Field::tag}) call[field] = started[field];
+      if (!is_collective(call.action) || is_collective(started.action))
+        call.action = started.action;
+      for (const Field field : {Field::request, Field::destination, Field::tag})
+        call[field] = started[field];
       if (started[Field::destination] >= 0) call[Field::bytes] = started[Field::bytes];
       if (is_unresolved(call)) guess_(call);
     });

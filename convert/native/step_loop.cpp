@@ -37,7 +37,8 @@ std::map<std::int64_t, Choice> outermost_loops(const Trace& trace, Rank rank, st
   return loops;
 }
 
-bool steps_are_separate(const Trace& trace, const Values& loops, std::int64_t trips, bool cut_short) {
+bool steps_are_separate(const Trace& trace, const Values& loops, std::int64_t trips,
+                        bool cut_short) {
   // One sum for the start-up and one for each step; the shutdown then balances too.
   std::vector<std::uint64_t> unmatched(trips + 1);
   for (Rank rank = 0; rank < trace.ranks(); ++rank) {
@@ -92,7 +93,8 @@ Values find_step_loops(const Trace& trace, bool cut_short) {
   std::ranges::stable_sort(candidates, std::greater{}, &Candidate::calls);
   candidates.resize(std::min(candidates.size(), kMostCandidates));
   for (const Candidate& candidate : candidates) {
-    if (steps_are_separate(trace, candidate.loops, candidate.trips, cut_short)) return candidate.loops;
+    if (steps_are_separate(trace, candidate.loops, candidate.trips, cut_short))
+      return candidate.loops;
   }
   Values none(trace.programs().size(), -1);
   return none;

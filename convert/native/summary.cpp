@@ -21,7 +21,8 @@ constexpr int kSignificantBits = 8;
 std::int64_t rounded(double value) {
   int exponent = 0;
   const double mantissa = std::frexp(value, &exponent);
-  return std::llround(std::ldexp(std::round(std::ldexp(mantissa, kSignificantBits)), exponent - kSignificantBits));
+  return std::llround(
+      std::ldexp(std::round(std::ldexp(mantissa, kSignificantBits)), exponent - kSignificantBits));
 }
 
 struct Member {
@@ -38,7 +39,8 @@ struct Observed {
 
   void add(Member& member, const Call& call) {
     member.durations += static_cast<double>(call[Field::duration]);
-    (member.executions == 0 ? member.first_gap : member.later_gaps) += static_cast<double>(call[Field::gap]);
+    (member.executions == 0 ? member.first_gap : member.later_gaps) +=
+        static_cast<double>(call[Field::gap]);
     if (member.executions++ == 0) return;
     // Reservoir sampling.
     const std::uint64_t slot = ++seen <= kSamples ? sample.size() : hash_of(seen) % seen;
@@ -52,8 +54,10 @@ struct Observed {
     const double total = std::accumulate(sample.begin(), sample.end(), 0.0);
     Values bins(kBins, kUnit);
     for (std::size_t bin = 0; total > 0 && sample.size() >= kBins && bin < kBins; ++bin) {
-      const double sum = std::accumulate(sample.begin() + bin * sample.size() / kBins, sample.begin() + (bin + 1) * sample.size() / kBins, 0.0);
-      bins[bin * kBinStride % kBins] = std::max<std::int64_t>(std::llround(sum / total * kBins * kUnit), 1);
+      const double sum = std::accumulate(sample.begin() + bin * sample.size() / kBins,
+                                         sample.begin() + (bin + 1) * sample.size() / kBins, 0.0);
+      bins[bin * kBinStride % kBins] =
+          std::max<std::int64_t>(std::llround(sum / total * kBins * kUnit), 1);
     }
     return bins;
   }
@@ -66,21 +70,29 @@ ExpressionId gap_expression(Observed& node, ExpressionPool& pool) {
   Values scales;
   for (const Member& member : node.members) {
     const std::int64_t whole = member.executions / std::ssize(shape) * cycle;
-    const std::int64_t later = std::accumulate(shape.begin(), shape.begin() + member.executions % std::ssize(shape), whole) - shape[0];
+    const std::int64_t later =
+        std::accumulate(shape.begin(), shape.begin() + member.executions % std::ssize(shape),
+                        whole) -
+        shape[0];
     firsts.push_back(rounded(member.first_gap));
-    scales.push_back(later > 0 ? rounded(member.later_gaps * kUnit / static_cast<double>(later)) : 0);
+    scales.push_back(later > 0 ? rounded(member.later_gaps * kUnit / static_cast<double>(later))
+                               : 0);
   }
   const ExpressionId member = pool.variable(Operator::member);
   const ExpressionId first = pool.lookup(firsts, member);
   if (node.seen == 0) return first;
-  const auto with = [&](Operator op, ExpressionId left, std::int64_t right) { return pool.combine(op, left, pool.constant(right)); };
+  const auto with = [&](Operator op, ExpressionId left, std::int64_t right) {
+    return pool.combine(op, left, pool.constant(right));
+  };
   const ExpressionId execution = pool.variable(Operator::execution);
   const ExpressionId drawn = pool.lookup(shape, with(Operator::modulo, execution, kBins));
   const ExpressionId scaled = pool.combine(Operator::multiply, drawn, pool.lookup(scales, member));
   const ExpressionId later = with(Operator::divide, with(Operator::add, scaled, kUnit / 2), kUnit);
-  const ExpressionId is_first = pool.combine(Operator::divide, pool.constant(1), with(Operator::add, execution, 1));
+  const ExpressionId is_first =
+      pool.combine(Operator::divide, pool.constant(1), with(Operator::add, execution, 1));
   const ExpressionId is_later = with(Operator::add, with(Operator::multiply, is_first, -1), 1);
-  return pool.combine(Operator::add, pool.combine(Operator::multiply, is_first, first), pool.combine(Operator::multiply, is_later, later));
+  return pool.combine(Operator::add, pool.combine(Operator::multiply, is_first, first),
+                      pool.combine(Operator::multiply, is_later, later));
 }
 
 // Replay reads durations only for MPI-IO; elsewhere one mean for all ranks is enough.
@@ -88,11 +100,13 @@ ExpressionId duration_expression(const Observed& node, bool for_each_rank, Expre
   Values means;
   double sum = 0;
   for (const Member& member : node.members) {
-    const double mean = member.durations / static_cast<double>(std::max<std::int64_t>(member.executions, 1));
+    const double mean =
+        member.durations / static_cast<double>(std::max<std::int64_t>(member.executions, 1));
     means.push_back(rounded(mean));
     sum += mean;
   }
-  return for_each_rank ? pool.lookup(means, pool.variable(Operator::member)) : pool.constant(rounded(sum / static_cast<double>(means.size())));
+  return for_each_rank ? pool.lookup(means, pool.variable(Operator::member))
+                       : pool.constant(rounded(sum / static_cast<double>(means.size())));
 }
 
 }  // namespace

@@ -21,7 +21,8 @@ std::list<Sent> unclaimed(const Trace& trace, Rank rank, std::vector<Sent> sent)
   std::map<std::array<std::int64_t, 3>, std::int64_t> claims;
   Cursor cursor(trace, rank, {}, kAllFields & ~kTimeFields);
   for (Call call; cursor.next(call);) {
-    if (call.receives()) ++claims[{call[Field::communicator], call[Field::source], call[Field::receive_tag]}];
+    if (call.receives())
+      ++claims[{call[Field::communicator], call[Field::source], call[Field::receive_tag]}];
   }
   std::ranges::stable_sort(sent, {}, &Sent::time);
   std::list<Sent> left;
@@ -33,13 +34,16 @@ std::list<Sent> unclaimed(const Trace& trace, Rank rank, std::vector<Sent> sent)
 
 void assign(Call& call, std::list<Sent>& left, const Values& communicators) {
   Call wanted = call;
-  if (call[Field::communicator] >= 0) wanted[Field::communicator] = communicators.at(call[Field::communicator]);
+  if (call[Field::communicator] >= 0)
+    wanted[Field::communicator] = communicators.at(call[Field::communicator]);
   const auto found = std::ranges::find_if(left, [&](const Sent& message) {
-    return std::ranges::equal(kChannelFields, message.channel, [&](Field field, std::int64_t value) {
-      return wanted[field] == kAny || wanted[field] == value;
-    });
+    return std::ranges::equal(kChannelFields, message.channel,
+                              [&](Field field, std::int64_t value) {
+                                return wanted[field] == kAny || wanted[field] == value;
+                              });
   });
-  const auto own = found == left.end() ? communicators.end() : std::ranges::find(communicators, found->channel[0]);
+  const auto own = found == left.end() ? communicators.end()
+                                       : std::ranges::find(communicators, found->channel[0]);
   if (own == communicators.end()) {
     call[Field::source] = -1;
     return;
@@ -64,7 +68,10 @@ std::vector<std::vector<Call>> guess_senders(const Trace& trace, const Assembler
       time += call[Field::gap];
       const Rank peer = trace.peer(call, Field::destination);
       if (peer < 0 || unresolved[peer].empty()) continue;
-      sent_to[peer].push_back({time, {call[Field::communicator], trace.own_index(call, rank), call[Field::tag]}, call[Field::bytes]});
+      sent_to[peer].push_back(
+          {time,
+           {call[Field::communicator], trace.own_index(call, rank), call[Field::tag]},
+           call[Field::bytes]});
     }
   }
   for (Rank rank = 0; rank < trace.ranks(); ++rank) {

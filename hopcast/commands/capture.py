@@ -9,6 +9,12 @@ from hopcast.commands import options
 
 @click.command("capture", context_settings={"allow_interspersed_args": False})
 @options.output
+@click.option(
+    "--tracer",
+    type=click.Choice(api.TRACERS, case_sensitive=False),
+    default="hopcast",
+    help="Record with an installed Score-P or DUMPI instead.",
+)
 @options.recording
 @options.force
 @click.argument("launch_line", nargs=-1, required=True, type=click.UNPROCESSED)

@@ -10,8 +10,14 @@ from hopcast.commands import options
 @click.command("convert")
 @options.trace
 @click.argument("output", type=options.PATH)
-@click.option("--to", type=click.Choice(api.FORMATS, case_sensitive=False), help="By default, what the suffix says, or hop.")
-@click.option("--lowered", is_flag=True, help="DUMPI of plain sends and receives, which SST/macro replays.")
+@click.option(
+    "--to",
+    type=click.Choice(api.FORMATS, case_sensitive=False),
+    help="By default, what the suffix says, or hop.",
+)
+@click.option(
+    "--lowered", is_flag=True, help="DUMPI of plain sends and receives, which SST/macro replays."
+)
 @click.option(
     "--timing",
     type=click.Choice(["exact", "summary"]),

@@ -2,7 +2,8 @@
 //
 //   b h i q   an integer of 1, 2, 4 or 8 bytes     c n   a communicator that is used, or made
 //   B H I     an array of those, after its length  S     statuses, if the record has them
-//   C J D     an array of B, of I, or of C         {xy}  present only if arguments x and y are equal
+//   C J D     an array of B, of I, or of C         {xy}  present only if arguments x and y are
+//   equal
 #pragma once
 
 #include <algorithm>

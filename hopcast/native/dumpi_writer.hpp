@@ -23,7 +23,8 @@ struct Value {
 // A count is 32 bits, so a larger size is given in long doubles, rounded up.
 struct Amount {
   explicit Amount(std::int64_t bytes)
-      : count(bytes > INT32_MAX ? (bytes + 15) / 16 : bytes), type(bytes > INT32_MAX ? kLongDouble : kByte) {
+      : count(bytes > INT32_MAX ? (bytes + 15) / 16 : bytes),
+        type(bytes > INT32_MAX ? kLongDouble : kByte) {
     if (count > INT32_MAX) refuse("DUMPI cannot hold a message of 32 GiB or more");
   }
 
@@ -35,16 +36,19 @@ class Writer {
  public:
   Writer(const std::string& prefix, std::int64_t rank) {
     const std::string number = std::to_string(rank);
-    path_ = concatenate(prefix, "-", std::string(4 - std::min<std::size_t>(number.size(), 4), '0'), number, ".bin");
+    path_ = concatenate(prefix, "-", std::string(4 - std::min<std::size_t>(number.size(), 4), '0'),
+                        number, ".bin");
     file_.open(path_, std::ios::binary);
     put(kMagic);
     put<std::uint64_t>(0);  // what is added to the seconds of both clocks
   }
 
   // Times are in ns. Arguments that are left off the end are zero or empty.
-  void record(std::uint16_t function, std::int64_t start, std::int64_t stop, std::initializer_list<Value> arguments = {}) {
+  void record(std::uint16_t function, std::int64_t start, std::int64_t stop,
+              std::initializer_list<Value> arguments = {}) {
     constexpr std::int64_t kSecond = 1000000000;
-    if (stop / kSecond > UINT16_MAX) refuse("DUMPI cannot hold more than 18 hours; take fewer --steps");
+    if (stop / kSecond > UINT16_MAX)
+      refuse("DUMPI cannot hold more than 18 hours; take fewer --steps");
     if (buffer_.size() > kBufferBytes) flush();
     ++counts_[function];
     ++counts_.back();
@@ -55,12 +59,15 @@ class Writer {
       put<std::uint16_t>(time / kSecond);
       put<std::uint32_t>(time % kSecond);
     }
-    const auto argument = [&](std::size_t i) { return i < arguments.size() ? std::data(arguments)[i] : Value(0); };
+    const auto argument = [&](std::size_t i) {
+      return i < arguments.size() ? std::data(arguments)[i] : Value(0);
+    };
     const std::string_view layout = kLayouts[function].arguments;
     bool absent = false;
     for (std::size_t at = 0, position = 0; at < layout.size(); ++at) {
       if (layout[at] == '{' || layout[at] == '}') {
-        absent = layout[at] == '{' && argument(layout[at + 1] - '0').number != argument(layout[at + 2] - '0').number;
+        absent = layout[at] == '{' &&
+                 argument(layout[at + 1] - '0').number != argument(layout[at + 2] - '0').number;
         at += layout[at] == '{' ? 2 : 0;
       } else if (const Value value = argument(position++); !absent) {
         put_argument(layout[at], value);
@@ -87,7 +94,8 @@ class Writer {
     const std::uint64_t empty_table = offset();
     put<std::uint32_t>(0);
     // There are no function addresses, counter names or key-value pairs.
-    for (const std::uint64_t entry : {kMagic, sizes, empty_table, empty_table, header, kBodyOffset, footer, empty_table}) {
+    for (const std::uint64_t entry :
+         {kMagic, sizes, empty_table, empty_table, header, kBodyOffset, footer, empty_table}) {
       put(entry);
     }
     flush();

@@ -17,7 +17,9 @@ def describe_trace(info: Info) -> str:
         "messages": f"{info.messages:,}",
         "bytes": f"{info.bytes:,}",
         "collectives": f"{info.collectives:,} calls",
-        "steps": f"{info.steps:,} trips of the outermost loop" if info.steps else "no time-step loop found",
+        "steps": f"{info.steps:,} trips of the outermost loop"
+        if info.steps
+        else "no time-step loop found",
         "programs": f"{info.programs:,}",
         "complete": "no" if info.partial else "yes",
     }

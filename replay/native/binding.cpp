@@ -5,10 +5,10 @@
 #include <nanobind/stl/shared_ptr.h>
 
 #include "replay/native/ideal_network.hpp"
-#include "replay/native/mpi.hpp"
-#include "replay/native/packet_network.hpp"
 #include "replay/native/lowering/dumpi_sink.hpp"
 #include "replay/native/lowering/goal_sink.hpp"
+#include "replay/native/mpi.hpp"
+#include "replay/native/packet_network.hpp"
 #include "replay/native/topologies/dragonfly.hpp"
 #include "replay/native/topologies/fat_tree.hpp"
 #include "replay/native/topologies/torus.hpp"
@@ -96,7 +96,8 @@ void bind_replay(nb::module_& module) {
     return to_numpy(
         without_gil([&] { return replay(trace, machine, playback, model, statistics); }));
   });
-  module.def("write_lowered_dumpi", [](const Trace& trace, const Playback& playback, double overhead, const std::string& prefix, bool finalizes) {
+  module.def("write_lowered_dumpi", [](const Trace& trace, const Playback& playback,
+                                       double overhead, const std::string& prefix, bool finalizes) {
     DumpiSink sink(prefix, trace.ranks(), finalizes);
     return lower(trace, playback, from_seconds(overhead), sink, check_for_interrupt);
   });
@@ -107,10 +108,11 @@ void bind_replay(nb::module_& module) {
       sink.end(0);
     }
   });
-  module.def("write_goal", [](const Trace& trace, const Playback& playback, const std::string& path) {
-    GoalSink sink(path, trace.ranks());
-    return lower(trace, playback, {}, sink, check_for_interrupt);
-  });
+  module.def("write_goal",
+             [](const Trace& trace, const Playback& playback, const std::string& path) {
+               GoalSink sink(path, trace.ranks());
+               return lower(trace, playback, {}, sink, check_for_interrupt);
+             });
 }
 
 }  // namespace hopcast

@@ -27,7 +27,9 @@ struct Playback {
     if (slice.phase != wanted || slice.first_step != 0) return {};
     std::array<Call, 2> firsts;
     for (const std::int64_t step : {0, 1}) {
-      if (!Cursor(trace, rank, {Phase::loop, step, step + 1}, field_set(Field::gap)).next(firsts[step])) return {};
+      if (!Cursor(trace, rank, {Phase::loop, step, step + 1}, field_set(Field::gap))
+               .next(firsts[step]))
+        return {};
       firsts[step].action = Action::local;
     }
     return std::max(delay(firsts[0]) - delay(firsts[1]), Duration{});

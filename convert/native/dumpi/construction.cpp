@@ -49,7 +49,8 @@ std::int64_t position_in(const Values& group, std::int64_t rank) {
 Values filtered(const Values& group, const Values& others, bool among) {
   const std::set<std::int64_t> lookup(others.begin(), others.end());
   Values kept;
-  std::ranges::copy_if(group, std::back_inserter(kept), [&](auto rank) { return lookup.contains(rank) == among; });
+  std::ranges::copy_if(group, std::back_inserter(kept),
+                       [&](auto rank) { return lookup.contains(rank) == among; });
   return kept;
 }
 
@@ -59,7 +60,9 @@ Values picked(const Values& group, const Construction& call) {
   for (std::size_t i = 0; i < call.array.size(); i += ranges ? 3 : 1) {
     const std::int64_t last = call.array[ranges ? i + 1 : i];
     const std::int64_t stride = ranges && call.array[i + 2] != 0 ? call.array[i + 2] : 1;
-    for (std::int64_t at = call.array[i]; at >= 0 && at < std::ssize(group) && (last - at) * stride >= 0 && chosen.size() < group.size(); at += stride) {
+    for (std::int64_t at = call.array[i]; at >= 0 && at < std::ssize(group) &&
+                                          (last - at) * stride >= 0 && chosen.size() < group.size();
+         at += stride) {
       chosen.push_back(group[at]);
     }
   }
@@ -124,8 +127,9 @@ class Builder {
     const Shared& shared = shared_[place.id];
     if (shared.second_group == 0) return shared.members;
     const auto middle = shared.members->begin() + shared.second_group;
-    return (place.index < shared.second_group) == own ? std::make_shared<Values>(shared.members->begin(), middle)
-                                                      : std::make_shared<Values>(middle, shared.members->end());
+    return (place.index < shared.second_group) == own
+               ? std::make_shared<Values>(shared.members->begin(), middle)
+               : std::make_shared<Values>(middle, shared.members->end());
   }
 
   // False if the rank must wait for others.
@@ -139,7 +143,8 @@ class Builder {
     switch (call.label) {
       case label("Comm_group"):
       case label("Comm_remote_group"):
-        process.groups[argument[1]] = side(place_of(rank, argument[0]), call.label == label("Comm_group"));
+        process.groups[argument[1]] =
+            side(place_of(rank, argument[0]), call.label == label("Comm_group"));
         return true;
       case label("Win_get_group"):
         process.groups[argument[1]] = side(place_of(rank, kFirstWindow + argument[0]), true);
@@ -148,18 +153,21 @@ class Builder {
       case label("Win_start"):
         for (const std::int64_t peer : group(rank, argument[0])) {
           Values& list = surveys_[rank].epoch_peers[call.offset];
-          if (const Group window = side(place_of(rank, kFirstWindow + argument[2]), true)) list.insert(list.end(), {position_in(*window, peer), 0});
+          if (const Group window = side(place_of(rank, kFirstWindow + argument[2]), true))
+            list.insert(list.end(), {position_in(*window, peer), 0});
         }
         return true;
       case label("Group_union"): {
         Values members = group(rank, argument[0]);
-        std::ranges::copy(filtered(group(rank, argument[1]), members, false), std::back_inserter(members));
+        std::ranges::copy(filtered(group(rank, argument[1]), members, false),
+                          std::back_inserter(members));
         define(std::move(members));
         return true;
       }
       case label("Group_intersection"):
       case label("Group_difference"):
-        define(filtered(group(rank, argument[0]), group(rank, argument[1]), call.label == label("Group_intersection")));
+        define(filtered(group(rank, argument[0]), group(rank, argument[1]),
+                        call.label == label("Group_intersection")));
         return true;
       case label("Group_incl"):
       case label("Group_excl"):
@@ -181,8 +189,10 @@ class Builder {
     const std::string& host = surveys_[rank].host;
     const bool on_host = argument[1] == ranks_on_host_[host];
     if (!on_host && argument[1] != std::ssize(surveys_)) return true;
-    const std::int64_t scope = on_host ? -2 - std::distance(ranks_on_host_.begin(), ranks_on_host_.find(host)) : -1;
-    return arrive(scope, argument[1], {0, false, argument[2], static_cast<std::int64_t>(rank), rank});
+    const std::int64_t scope =
+        on_host ? -2 - std::distance(ranks_on_host_.begin(), ranks_on_host_.find(host)) : -1;
+    return arrive(scope, argument[1],
+                  {0, false, argument[2], static_cast<std::int64_t>(rank), rank});
   }
 
   bool meet(std::size_t rank) {
@@ -233,7 +243,8 @@ class Builder {
       return false;
     }
     for (auto first = arrivals.begin(); first != arrivals.end();) {
-      const auto end = std::ranges::find_if(first, arrivals.end(), [&](const Arrival& a) { return a.colour != first->colour; });
+      const auto end = std::ranges::find_if(
+          first, arrivals.end(), [&](const Arrival& a) { return a.colour != first->colour; });
       form({first, end}, scope);
       first = end;
     }
@@ -242,7 +253,8 @@ class Builder {
 
   // The two sides find each other through their leaders.
   void connect(std::vector<Arrival> own) {
-    const std::int64_t at = std::clamp<std::int64_t>(current(own[0].rank).scalars[1], 0, std::ssize(own) - 1);
+    const std::int64_t at =
+        std::clamp<std::int64_t>(current(own[0].rank).scalars[1], 0, std::ssize(own) - 1);
     const std::size_t leader = own[at].rank;
     const Values& argument = current(leader).scalars;
     const Group peers = side(place_of(leader, argument[2]), false);
@@ -265,7 +277,8 @@ class Builder {
     Values ranks;
     for (const Arrival& member : members) ranks.push_back(static_cast<std::int64_t>(member.rank));
     Shared shared{std::make_shared<Values>(std::move(ranks))};
-    if (members.back().second) shared.second_group = std::ranges::count(members, false, &Arrival::second);
+    if (members.back().second)
+      shared.second_group = std::ranges::count(members, false, &Arrival::second);
     const Construction& call = current(members[0].rank);
     if (call.label == label("Cart_create")) shared.shape = call.array;
     if (call.label == label("Comm_dup")) shared.shape = shared_[parent].shape;
@@ -292,7 +305,10 @@ class Builder {
     Membership membership;
     if (place.id >= 0) {
       const Shared& shared = shared_[place.id];
-      membership = {.ordinal = place.id, .index = place.index, .size = std::ssize(*shared.members), .second_group = shared.second_group};
+      membership = {.ordinal = place.id,
+                    .index = place.index,
+                    .size = std::ssize(*shared.members),
+                    .second_group = shared.second_group};
     }
     surveys_[rank].communicators.emplace(call.offset, std::pair{handle, membership});
   }
@@ -309,6 +325,8 @@ class Builder {
 
 }  // namespace
 
-std::int64_t construct_communicators(std::vector<Survey>& surveys) { return Builder(surveys).run(); }
+std::int64_t construct_communicators(std::vector<Survey>& surveys) {
+  return Builder(surveys).run();
+}
 
 }  // namespace hopcast::dumpi

@@ -43,7 +43,8 @@ File::File(std::string path) : path_(std::move(path)), data_(nullptr, Unmap{0}) 
   if (size_ < kIndexBytes || read<std::uint64_t>() != kMagic) refuse(path_, " is not a DUMPI file");
   seek(size_ - kIndexBytes);
   if (read<std::uint64_t>() != kMagic) {
-    damaged("it has no index, so it was cut short; its datatypes' sizes were in the part that is lost");
+    damaged(
+        "it has no index, so it was cut short; its datatypes' sizes were in the part that is lost");
   }
   const auto sizes = read<std::uint64_t>();
   take(2 * sizeof sizes);
@@ -128,7 +129,8 @@ void File::read_arguments(Entry& entry) {
         argument->value = read<std::int64_t>();
         break;
       case 'S':
-        *argument = (entry.contents & kHasStatuses) != 0 ? read_array(Status::kBytes, 0) : Argument{};
+        *argument =
+            (entry.contents & kHasStatuses) != 0 ? read_array(Status::kBytes, 0) : Argument{};
         break;
       case 'I':
       case 'J':
@@ -163,8 +165,10 @@ bool File::next(Entry& entry) {
   entry.contents = read<std::uint8_t>();
   entry.thread = (entry.contents & kHasThread) != 0 ? read<std::uint16_t>() : 0;
   entry.processor = entry.wall = {};
-  if ((entry.contents & kHasProcessorTime) != 0) entry.processor = read_interval(base_seconds_[0], latest_seconds_[0]);
-  if ((entry.contents & kHasWallTime) != 0) entry.wall = read_interval(base_seconds_[1], latest_seconds_[1]);
+  if ((entry.contents & kHasProcessorTime) != 0)
+    entry.processor = read_interval(base_seconds_[0], latest_seconds_[0]);
+  if ((entry.contents & kHasWallTime) != 0)
+    entry.wall = read_interval(base_seconds_[1], latest_seconds_[1]);
   if ((entry.contents & kHasCounters) != 0) take(std::uint64_t{read<std::uint8_t>()} * 16);
   read_arguments(entry);
   return true;

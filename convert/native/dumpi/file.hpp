@@ -19,8 +19,12 @@ struct Argument {
   std::int64_t value = 0;  // an integer, or an array's length
   const std::uint8_t* items = nullptr;
 
-  [[nodiscard]] std::int64_t integer(std::int64_t i) const { return read<std::int32_t>(items + 4 * i); }
-  [[nodiscard]] std::int64_t handle(std::int64_t i) const { return read<std::uint16_t>(items + 2 * i); }
+  [[nodiscard]] std::int64_t integer(std::int64_t i) const {
+    return read<std::int32_t>(items + 4 * i);
+  }
+  [[nodiscard]] std::int64_t handle(std::int64_t i) const {
+    return read<std::uint16_t>(items + 2 * i);
+  }
   [[nodiscard]] Values integers() const;
 
   template <typename Integer>

@@ -8,9 +8,15 @@ namespace {
 constexpr std::int64_t kAgreementBytes = 8;
 
 // DUMPI stores MPI_PROC_NULL and MPI_ROOT as the library's own negative numbers.
-std::uint64_t peer_code(std::int64_t peer) { return peer < 0 ? std::uint64_t{RAW_NO_PEER} : peer + RAW_FIRST_PEER; }
-std::uint64_t root_code(std::int64_t root) { return root < -2 ? std::uint64_t{RAW_OWN_ROOT} : peer_code(root); }
-std::uint64_t or_any(std::int64_t value) { return value == kAnySource ? std::uint64_t{RAW_ANY} : peer_code(value); }
+std::uint64_t peer_code(std::int64_t peer) {
+  return peer < 0 ? std::uint64_t{RAW_NO_PEER} : peer + RAW_FIRST_PEER;
+}
+std::uint64_t root_code(std::int64_t root) {
+  return root < -2 ? std::uint64_t{RAW_OWN_ROOT} : peer_code(root);
+}
+std::uint64_t or_any(std::int64_t value) {
+  return value == kAnySource ? std::uint64_t{RAW_ANY} : peer_code(value);
+}
 
 }  // namespace
 
@@ -31,15 +37,19 @@ Reader::Reader(const std::string& path, const Survey& survey, std::uint16_t thre
     }
   }
   sites_[label("Finalize")] = {{.function = "MPI_Finalize"}};
-  if (thread == survey.threads[0]) timer_.start_at(by_processor_time ? survey.processor.start : survey.wall.start);
+  if (thread == survey.threads[0])
+    timer_.start_at(by_processor_time ? survey.processor.start : survey.wall.start);
 }
 
 Record* Reader::next() {
   record_.clear();
   while (file_.next(entry_)) {
     if (entry_.thread != thread_) continue;
-    for (; next_communicator_ != survey_.communicators.end() && next_communicator_->first <= entry_.offset; ++next_communicator_) {
-      if (next_communicator_->first == entry_.offset) record_.definitions.push_back(next_communicator_->second);
+    for (; next_communicator_ != survey_.communicators.end() &&
+           next_communicator_->first <= entry_.offset;
+         ++next_communicator_) {
+      if (next_communicator_->first == entry_.offset)
+        record_.definitions.push_back(next_communicator_->second);
     }
     std::optional<RecordedSite>& site = sites_[entry_.label];
     if (!site) continue;
@@ -81,7 +91,8 @@ Values Reader::blocks(std::size_t counts, std::size_t types) const {
   if (each && entry_[types] < sizes.value) damaged("there are fewer types than counts");
   Values list;
   for (std::int64_t peer = 0; peer < sizes.value; ++peer) {
-    const std::int64_t size = bytes(sizes.integer(peer), each ? entry_.arguments[types].handle(peer) : entry_[types]);
+    const std::int64_t size =
+        bytes(sizes.integer(peer), each ? entry_.arguments[types].handle(peer) : entry_[types]);
     if (size > 0) list.insert(list.end(), {peer, size});
   }
   return list;
@@ -89,7 +100,8 @@ Values Reader::blocks(std::size_t counts, std::size_t types) const {
 
 void Reader::sent(std::size_t peer, std::int64_t size) {
   record_.add(RAW_SEND);
-  record_.sent = {peer_code(entry_[peer]), peer_code(std::max<std::int64_t>(entry_[peer + 1], 0)), size};
+  record_.sent = {peer_code(entry_[peer]), peer_code(std::max<std::int64_t>(entry_[peer + 1], 0)),
+                  size};
 }
 
 void Reader::received(std::size_t peer, const Argument& status) {
@@ -97,7 +109,8 @@ void Reader::received(std::size_t peer, const Argument& status) {
   record_.received = {or_any(entry_[peer]), or_any(entry_[peer + 1]), 0};
   if (status.value > 0 && record_.received.peer != RAW_NO_PEER) {
     const Status seen(status, 0);
-    record_.received = {peer_code(seen.source), or_any(seen.tag), std::max<std::int64_t>(seen.bytes, 0)};
+    record_.received = {peer_code(seen.source), or_any(seen.tag),
+                        std::max<std::int64_t>(seen.bytes, 0)};
   }
   // Nothing says which message such a probe saw; the receive after it waits instead.
   const bool unknown = record_.received.peer == RAW_ANY || record_.received.tag == RAW_ANY;
@@ -129,7 +142,8 @@ void Reader::collective(std::int64_t size, std::int64_t root) {
   record_.collective = {root_code(root), 0, size};
 }
 
-void Reader::on_window(std::int64_t window, std::int64_t target, std::int64_t size, std::int64_t reply) {
+void Reader::on_window(std::int64_t window, std::int64_t target, std::int64_t size,
+                       std::int64_t reply) {
   record_.add(RAW_COLLECTIVE);
   record_.communicator = kFirstWindow + window;
   record_.collective = {peer_code(target), static_cast<std::uint64_t>(reply), size};
@@ -197,7 +211,8 @@ bool Reader::translate_completion() {
       one_of(entry_[2], 0);
       return true;
     default:
-      for (std::int64_t i = 0; i < std::min(entry_[2], entry_[3]); ++i) one_of(argument[3].integer(i), i);
+      for (std::int64_t i = 0; i < std::min(entry_[2], entry_[3]); ++i)
+        one_of(argument[3].integer(i), i);
       return entry_[2] != 0;
   }
 }
@@ -239,7 +254,8 @@ void Reader::translate_collective() {
     case label("Alltoallv"):
     case label("Alltoallw"): {
       // With MPI_IN_PLACE there are no send counts, or no type for them.
-      const bool in_place = entry_[1] == 0 || (entry_.label == label("Alltoallv") && entry_[3] <= 1);
+      const bool in_place =
+          entry_[1] == 0 || (entry_.label == label("Alltoallv") && entry_[3] <= 1);
       list(RAW_OUTGOING, in_place ? 4 : 1, in_place ? 6 : 3);
       list(RAW_INCOMING, 4, 6);
       return collective(0);
@@ -262,7 +278,8 @@ void Reader::translate_other() {
     on_window(entry_[2]);
     record_.add(direction);
     const auto peers = survey_.epoch_peers.find(entry_.offset);
-    if (peers != survey_.epoch_peers.end()) (direction == RAW_OUTGOING ? record_.outgoing : record_.incoming) = peers->second;
+    if (peers != survey_.epoch_peers.end())
+      (direction == RAW_OUTGOING ? record_.outgoing : record_.incoming) = peers->second;
   };
   switch (entry_.label) {
     case label("Finalize"):
@@ -275,7 +292,8 @@ void Reader::translate_other() {
     case label("Start"):
       return record_.started.push_back(entry_[0]);
     case label("Startall"):
-      for (const std::int64_t request : entry_.arguments[1].integers()) record_.started.push_back(request);
+      for (const std::int64_t request : entry_.arguments[1].integers())
+        record_.started.push_back(request);
       return;
     case label("Put"):
       return on_window(entry_[6], entry_[2], bytes_at(0));
@@ -297,7 +315,8 @@ void Reader::translate_other() {
       return on_window(entry_[0]);
     default:
       // A read or a write has a file, perhaps an offset, and then a count and a type.
-      if (record_.action == Action::io && (layout.starts_with("hih") || layout.starts_with("hqih"))) {
+      if (record_.action == Action::io &&
+          (layout.starts_with("hih") || layout.starts_with("hqih"))) {
         collective(bytes_at(layout.find('i')));
       }
   }

@@ -18,7 +18,9 @@ class Reader final : public RecordReader {
 
  private:
   [[nodiscard]] std::int64_t bytes(std::int64_t count, std::int64_t type) const;
-  [[nodiscard]] std::int64_t bytes_at(std::size_t count) const { return bytes(entry_[count], entry_[count + 1]); }
+  [[nodiscard]] std::int64_t bytes_at(std::size_t count) const {
+    return bytes(entry_[count], entry_[count + 1]);
+  }
   [[nodiscard]] Values blocks(std::size_t counts, std::size_t types) const;
 
   bool translate();  // false for a poll that failed
@@ -30,7 +32,8 @@ class Reader final : public RecordReader {
   void requested(std::int64_t request);
   void completed(std::int64_t request, const Argument& statuses, std::int64_t position);
   void collective(std::int64_t size, std::int64_t root = -1);
-  void on_window(std::int64_t window, std::int64_t target = -1, std::int64_t size = 0, std::int64_t reply = 0);
+  void on_window(std::int64_t window, std::int64_t target = -1, std::int64_t size = 0,
+                 std::int64_t reply = 0);
 
   File file_;
   const Survey& survey_;

@@ -21,7 +21,8 @@ bool shared_cores(const std::vector<dumpi::Survey>& surveys) {
 
 }  // namespace
 
-DumpiSource::DumpiSource(std::vector<std::string> paths, Functions functions, const std::string& clock)
+DumpiSource::DumpiSource(std::vector<std::string> paths, Functions functions,
+                         const std::string& clock)
     : paths_(std::move(paths)), functions_(std::move(functions)), surveys_(paths_.size()) {
   std::atomic<std::size_t> next = 0;
   on_every_core([&] {
@@ -37,7 +38,8 @@ DumpiSource::DumpiSource(std::vector<std::string> paths, Functions functions, co
     refuse("it was recorded without the ", clock, " clock");
   }
   has_times_ = has_wall || has_processor;
-  by_processor_time_ = clock.empty() ? has_processor && (!has_wall || shared_cores(surveys_)) : clock == "cpu";
+  by_processor_time_ =
+      clock.empty() ? has_processor && (!has_wall || shared_cores(surveys_)) : clock == "cpu";
   assumed_communicators_ = dumpi::construct_communicators(surveys_);
   set_ranks(static_cast<Rank>(paths_.size()));
 }
@@ -52,7 +54,8 @@ Readers DumpiSource::open(Rank rank, RankReport& report) {
                     .host = survey.host};
   Readers readers;
   for (const std::uint16_t thread : survey.threads) {
-    readers.push_back(std::make_unique<dumpi::Reader>(paths_[rank], survey, thread, functions_, by_processor_time_));
+    readers.push_back(std::make_unique<dumpi::Reader>(paths_[rank], survey, thread, functions_,
+                                                      by_processor_time_));
   }
   return readers;
 }

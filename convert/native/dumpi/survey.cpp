@@ -8,9 +8,12 @@ namespace {
 bool constructs(std::uint16_t record) {
   static const auto kConstructs = [] {
     std::array<bool, kLayouts.size()> table{};
-    for (std::size_t i = 0; i < table.size(); ++i) table[i] = kLayouts[i].arguments.find('n') != std::string_view::npos;
+    for (std::size_t i = 0; i < table.size(); ++i)
+      table[i] = kLayouts[i].arguments.find('n') != std::string_view::npos;
     for (std::size_t i = label("Comm_group"); i < label("Group_free"); ++i) table[i] = true;
-    for (const char* name : {"Comm_remote_group", "Win_create", "Win_get_group", "Win_post", "Win_start"}) table[label(name)] = true;
+    for (const char* name :
+         {"Comm_remote_group", "Win_create", "Win_get_group", "Win_post", "Win_start"})
+      table[label(name)] = true;
     return table;
   }();
   return kConstructs[record];
@@ -21,12 +24,14 @@ Construction construction(const Entry& entry) {
   const std::string_view layout = kLayouts[entry.label].arguments;
   const std::size_t count = std::min(layout.find('{'), layout.size());
   for (std::size_t i = 0; i < count; ++i) made.scalars.push_back(entry[i]);
-  if (const std::size_t at = layout.find('I'); at < count) made.array = entry.arguments[at].integers();
+  if (const std::size_t at = layout.find('I'); at < count)
+    made.array = entry.arguments[at].integers();
   if (const std::size_t at = layout.find('J'); at < count) {
     Argument range{0, entry.arguments[at].items};
     for (std::int64_t i = 0; i < entry[at]; ++i) {
       range = {range.integer(range.value), range.items + 4 * (range.value + 1)};
-      if (range.value == 3) made.array.insert(made.array.end(), {range.integer(0), range.integer(1), range.integer(2)});
+      if (range.value == 3)
+        made.array.insert(made.array.end(), {range.integer(0), range.integer(1), range.integer(2)});
     }
   }
   return made;
@@ -62,7 +67,8 @@ Survey survey(const std::string& path) {
     if (entry.communicator >= 0 && !seen[entry.communicator]) {
       seen[entry.communicator] = true;
       unseen[entry.communicator] = found.constructions.size();
-      found.constructions.push_back({entry.offset, Construction::kUnseen, {entry.communicator, 0, 0}, {}});
+      found.constructions.push_back(
+          {entry.offset, Construction::kUnseen, {entry.communicator, 0, 0}, {}});
     }
     if ((entry.label == kSize || entry.label == kRank) && unseen.contains(entry[0])) {
       found.constructions[unseen[entry[0]]].scalars[entry.label == kSize ? 1 : 2] = entry[1];

@@ -32,24 +32,36 @@ struct Declared {
   std::unordered_map<Ref, Ref> windows;
 };
 
-#define ON(event, parameters, ...)                                                      \
-  OTF2_CALL(int, GlobalDefReaderCallbacks_Set##event##Callback, callbacks,              \
-            +[] parameters { __VA_ARGS__; return 0; })
+#define ON(event, parameters, ...)                                                    \
+  OTF2_CALL(                                                                          \
+      int, GlobalDefReaderCallbacks_Set##event##Callback, callbacks, +[] parameters { \
+        __VA_ARGS__;                                                                  \
+        return 0;                                                                     \
+      })
 
 void listen(void* callbacks) {
   using Byte = std::uint8_t;
-  ON(ClockProperties, (Declared * d, std::uint64_t rate, Time first, Time, Time), d->ticks_per_second = rate, d->first_tick = first);
+  ON(ClockProperties, (Declared * d, std::uint64_t rate, Time first, Time, Time),
+     d->ticks_per_second = rate, d->first_tick = first);
   ON(String, (Declared * d, Ref self, const char* text), d->strings[self] = text);
-  ON(Region, (Declared * d, Ref self, Ref name, Ref, Ref, Byte, Byte, Ref, Ref, Ref, Ref), d->region_names[self] = name);
+  ON(Region, (Declared * d, Ref self, Ref name, Ref, Ref, Byte, Byte, Ref, Ref, Ref, Ref),
+     d->region_names[self] = name);
   ON(SystemTreeNode, (Declared * d, Ref self, Ref name, Ref, Ref), d->node_names[self] = name);
-  ON(LocationGroup, (Declared * d, Ref self, Ref, Byte, Ref node, Ref), d->process_nodes[self] = node);
-  ON(Location, (Declared * d, std::uint64_t self, Ref, Byte type, std::uint64_t, Ref process), if (type == kCpuThread) d->locations.push_back({self, process}));
-  ON(Group, (Declared * d, Ref self, Ref, Byte type, Byte paradigm, Ref, Ref count, const std::uint64_t* members),
+  ON(LocationGroup, (Declared * d, Ref self, Ref, Byte, Ref node, Ref),
+     d->process_nodes[self] = node);
+  ON(Location, (Declared * d, std::uint64_t self, Ref, Byte type, std::uint64_t, Ref process),
+     if (type == kCpuThread) d->locations.push_back({self, process}));
+  ON(Group,
+     (Declared * d, Ref self, Ref, Byte type, Byte paradigm, Ref, Ref count,
+      const std::uint64_t* members),
      if (paradigm != kMpiParadigm) return 0;
      if (type == kCommLocations) d->rank_locations.assign(members, members + count);
-     if (type == kCommSelf || (type == kCommGroup && count > 0)) d->groups[self].assign(members, members + count));
-  ON(Comm, (Declared * d, Ref self, Ref, Ref group, Ref, Ref), d->communicators[self] = {group, kUndefined});
-  ON(InterComm, (Declared * d, Ref self, Ref, Ref first, Ref second, Ref, Ref), d->communicators[self] = {first, second});
+     if (type == kCommSelf || (type == kCommGroup && count > 0)) d->groups[self].assign(
+         members, members + count));
+  ON(Comm, (Declared * d, Ref self, Ref, Ref group, Ref, Ref),
+     d->communicators[self] = {group, kUndefined});
+  ON(InterComm, (Declared * d, Ref self, Ref, Ref first, Ref second, Ref, Ref),
+     d->communicators[self] = {first, second});
   ON(RmaWin, (Declared * d, Ref self, Ref, Ref comm, Ref), d->windows[self] = comm);
 }
 
@@ -62,7 +74,8 @@ Declared read_declarations(const ArchiveReader& archive) {
   OTF2_CALL(int, Reader_RegisterGlobalDefCallbacks, archive.get(), reader, callbacks, &declared);
   OTF2_CALL(void, GlobalDefReaderCallbacks_Delete, callbacks);
   std::uint64_t count = 0;
-  archive.check(OTF2_CALL(int, Reader_ReadAllGlobalDefinitions, archive.get(), reader, &count) == 0, "the definitions");
+  archive.check(OTF2_CALL(int, Reader_ReadAllGlobalDefinitions, archive.get(), reader, &count) == 0,
+                "the definitions");
   return declared;
 }
 
@@ -76,7 +89,8 @@ void find_threads(Declared& declared, Definitions& into) {
     if (!process_of.contains(main)) refuse("rank ", into.threads.size(), " has no location");
     std::vector<std::uint64_t>& threads = into.threads.emplace_back(threads_of[process_of[main]]);
     std::iter_swap(threads.begin(), std::ranges::find(threads, main));
-    into.hosts.push_back(declared.strings[declared.node_names[declared.process_nodes[process_of[main]]]]);
+    into.hosts.push_back(
+        declared.strings[declared.node_names[declared.process_nodes[process_of[main]]]]);
   }
 }
 
@@ -105,13 +119,19 @@ void find_communicators(Declared& declared, Definitions& into) {
     const auto size = std::ssize(members.ranks);
     for (std::int64_t index = 0; index < size; ++index) {
       const std::int64_t rank = members.ranks[index];
-      if (rank < 0 || rank >= ranks || size > ranks) refuse("communicator ", ref, " has a member that is no rank");
-      into.memberships[rank].emplace_back(id, Membership{.ordinal = static_cast<std::int64_t>(id), .index = index, .size = size, .second_group = members.second_group % size});
+      if (rank < 0 || rank >= ranks || size > ranks)
+        refuse("communicator ", ref, " has a member that is no rank");
+      into.memberships[rank].emplace_back(id,
+                                          Membership{.ordinal = static_cast<std::int64_t>(id),
+                                                     .index = index,
+                                                     .size = size,
+                                                     .second_group = members.second_group % size});
     }
     into.communicators.push_back(std::move(members));
   }
   for (const auto& [window, comm] : declared.windows) {
-    if (into.communicator_of.contains(comm)) into.communicator_of_window[window] = into.communicator_of[comm];
+    if (into.communicator_of.contains(comm))
+      into.communicator_of_window[window] = into.communicator_of[comm];
   }
 }
 
@@ -131,7 +151,8 @@ Definitions::Definitions(const std::string& anchor) {
   if (declared.ticks_per_second == 0) refuse("it does not say how fast its clock ticks");
   ticks_per_second = declared.ticks_per_second;
   first_tick = declared.first_tick;
-  for (const auto& [region, string] : declared.region_names) regions[region] = declared.strings[string];
+  for (const auto& [region, string] : declared.region_names)
+    regions[region] = declared.strings[string];
   find_threads(declared, *this);
   find_communicators(declared, *this);
   groups = std::move(declared.groups);

@@ -15,11 +15,13 @@ namespace {
 void* library = nullptr;
 thread_local std::string first_error;
 
-int keep_error(void* /*data*/, const char* /*file*/, std::uint64_t /*line*/, const char* /*function*/,
-               int code, const char* format, va_list arguments) {
+int keep_error(void* /*data*/, const char* /*file*/, std::uint64_t /*line*/,
+               const char* /*function*/, int code, const char* format, va_list arguments) {
   std::array<char, 512> text{};
-  if (code > 0 && first_error.empty() && std::vsnprintf(text.data(), text.size(), format, arguments) >= 0) {
-    first_error = concatenate(OTF2_CALL(const char*, Error_GetDescription, code), ": ", text.data());
+  if (code > 0 && first_error.empty() &&
+      std::vsnprintf(text.data(), text.size(), format, arguments) >= 0) {
+    first_error =
+        concatenate(OTF2_CALL(const char*, Error_GetDescription, code), ": ", text.data());
   }
   return code;
 }

@@ -20,8 +20,23 @@ inline constexpr std::uint8_t kMeasurementOff = 2;
 enum GroupType : std::uint8_t { kCommLocations = 4, kCommGroup, kCommSelf };
 
 enum Operation : std::uint8_t {
-  kBarrier, kBcast, kGather, kGatherv, kScatter, kScatterv, kAllgather, kAllgatherv, kAlltoall,
-  kAlltoallv, kAlltoallw, kAllreduce, kReduce, kReduceScatter, kScan, kExscan, kReduceScatterBlock,
+  kBarrier,
+  kBcast,
+  kGather,
+  kGatherv,
+  kScatter,
+  kScatterv,
+  kAllgather,
+  kAllgatherv,
+  kAlltoall,
+  kAlltoallv,
+  kAlltoallw,
+  kAllreduce,
+  kReduce,
+  kReduceScatter,
+  kScan,
+  kExscan,
+  kReduceScatterBlock,
   kCreateHandle
 };
 
@@ -40,10 +55,10 @@ Result invoke(void* function, Arguments... arguments) {
 }
 
 // Each argument must have exactly the type that the function takes.
-#define OTF2_CALL(Result, name, ...)                                  \
-  ::hopcast::otf2::invoke<Result>([] {                                \
+#define OTF2_CALL(Result, name, ...)                                      \
+  ::hopcast::otf2::invoke<Result>([] {                                    \
     static void* const function = ::hopcast::otf2::symbol("OTF2_" #name); \
-    return function;                                                  \
+    return function;                                                      \
   }() __VA_OPT__(, ) __VA_ARGS__)
 
 // An open archive, for one thread.

@@ -10,12 +10,24 @@ constexpr std::uint64_t kUnknown = Record::kUnknownCommunicator - 1;
 constexpr std::uint64_t kNoCaller = UINT64_MAX - 1;
 
 // In the order of Operation.
-constexpr std::array kActions{
-    Action::barrier,   Action::broadcast, Action::gather,         Action::gatherv,
-    Action::scatter,   Action::scatterv,  Action::allgather,      Action::allgatherv,
-    Action::alltoall,  Action::alltoallv, Action::alltoallv,      Action::allreduce,
-    Action::reduce,    Action::reduce_scatter, Action::scan,      Action::scan,
-    Action::reduce_scatter_block, Action::allreduce};
+constexpr std::array kActions{Action::barrier,
+                              Action::broadcast,
+                              Action::gather,
+                              Action::gatherv,
+                              Action::scatter,
+                              Action::scatterv,
+                              Action::allgather,
+                              Action::allgatherv,
+                              Action::alltoall,
+                              Action::alltoallv,
+                              Action::alltoallv,
+                              Action::allreduce,
+                              Action::reduce,
+                              Action::reduce_scatter,
+                              Action::scan,
+                              Action::scan,
+                              Action::reduce_scatter_block,
+                              Action::allreduce};
 
 // EZTrace logs the arguments as they were passed: -1 for a wildcard, -2 for MPI_PROC_NULL.
 std::uint64_t peer_code(Ref peer) {
@@ -31,20 +43,23 @@ bool sends(Action action) { return action >= Action::send && action <= Action::b
 
 }  // namespace
 
-#define ON(event, parameters, ...)                                                              \
-  OTF2_CALL(int, EvtReaderCallbacks_Set##event##Callback, callbacks,                            \
-            +[](std::uint64_t, [[maybe_unused]] Time time, std::uint64_t, Reader* self, void*, \
-                UNPACK parameters) {                                                            \
-              try {                                                                             \
-                __VA_ARGS__;                                                                    \
-                return 0;                                                                       \
-              } catch (...) {                                                                   \
-                self->failure_ = std::current_exception();                                      \
-                return 1;                                                                       \
-              }                                                                                 \
-            })
+#define ON(event, parameters, ...)                                                       \
+  OTF2_CALL(                                                                             \
+      int, EvtReaderCallbacks_Set##event##Callback, callbacks,                           \
+      +[](std::uint64_t, [[maybe_unused]] Time time, std::uint64_t, Reader* self, void*, \
+          UNPACK parameters) {                                                           \
+        try {                                                                            \
+          __VA_ARGS__;                                                                   \
+          return 0;                                                                      \
+        } catch (...) {                                                                  \
+          self->failure_ = std::current_exception();                                     \
+          return 1;                                                                      \
+        }                                                                                \
+      })
 #define UNPACK(...) __VA_ARGS__
-#define IN_CALL(event, parameters, ...) ON(event, parameters, if (self->call_ != nullptr) { self->__VA_ARGS__; })
+#define IN_CALL(event, parameters, ...) \
+  ON(                                   \
+      event, parameters, if (self->call_ != nullptr) { self->__VA_ARGS__; })
 
 void Reader::listen(void* callbacks) {
   using Byte = std::uint8_t;
@@ -52,29 +67,39 @@ void Reader::listen(void* callbacks) {
   ON(Enter, (Ref ref), self->enter(time, ref));
   ON(Leave, (Ref ref), self->leave(time, ref));
   ON(MeasurementOnOff, (Byte mode), self->switch_measurement(time, mode));
-  IN_CALL(MpiSend, (Ref peer, Ref comm, Ref tag, Wide bytes), send(peer, comm, tag, bytes, nullptr));
-  IN_CALL(MpiIsend, (Ref peer, Ref comm, Ref tag, Wide bytes, Wide id), send(peer, comm, tag, bytes, &id));
+  IN_CALL(MpiSend, (Ref peer, Ref comm, Ref tag, Wide bytes),
+          send(peer, comm, tag, bytes, nullptr));
+  IN_CALL(MpiIsend, (Ref peer, Ref comm, Ref tag, Wide bytes, Wide id),
+          send(peer, comm, tag, bytes, &id));
   IN_CALL(MpiRecv, (Ref peer, Ref comm, Ref tag, Wide bytes), receive(peer, comm, tag, bytes));
   IN_CALL(MpiIrecvRequest, (Wide id), post(id, RAW_RECEIVE));
-  IN_CALL(MpiIrecv, (Ref peer, Ref comm, Ref tag, Wide bytes, Wide id), complete_receive(peer, comm, tag, bytes, id));
+  IN_CALL(MpiIrecv, (Ref peer, Ref comm, Ref tag, Wide bytes, Wide id),
+          complete_receive(peer, comm, tag, bytes, id));
   IN_CALL(MpiIsendComplete, (Wide id), complete(id));
   IN_CALL(MpiRequestCancelled, (Wide id), complete(id).cancelled = true);
-  IN_CALL(MpiCollectiveEnd, (Byte op, Ref comm, Ref root, Wide sent, Wide received), collective(op, comm, root, {size_of(sent), size_of(received)}, nullptr));
+  IN_CALL(MpiCollectiveEnd, (Byte op, Ref comm, Ref root, Wide sent, Wide received),
+          collective(op, comm, root, {size_of(sent), size_of(received)}, nullptr));
   IN_CALL(NonBlockingCollectiveRequest, (Wide id), post(id, RAW_COLLECTIVE));
-  IN_CALL(NonBlockingCollectiveComplete, (Byte op, Ref comm, Ref root, Wide sent, Wide received, Wide id), collective(op, comm, root, {size_of(sent), size_of(received)}, &id));
+  IN_CALL(NonBlockingCollectiveComplete,
+          (Byte op, Ref comm, Ref root, Wide sent, Wide received, Wide id),
+          collective(op, comm, root, {size_of(sent), size_of(received)}, &id));
   IN_CALL(RmaPut, (Ref window, Ref target, Wide bytes, Wide), on_window(window, target, bytes, 0));
   IN_CALL(RmaGet, (Ref window, Ref target, Wide bytes, Wide), on_window(window, target, 0, bytes));
-  IN_CALL(RmaAtomic, (Ref window, Ref target, Byte, Wide sent, Wide received, Wide), on_window(window, target, sent, received));
-  IN_CALL(RmaCollectiveEnd, (Byte, Ref, Ref window, Ref, Wide, Wide), on_window(window, kUndefined, self->current().action == Action::fence ? 0 : 8, 0));
+  IN_CALL(RmaAtomic, (Ref window, Ref target, Byte, Wide sent, Wide received, Wide),
+          on_window(window, target, sent, received));
+  IN_CALL(RmaCollectiveEnd, (Byte, Ref, Ref window, Ref, Wide, Wide),
+          on_window(window, kUndefined, self->current().action == Action::fence ? 0 : 8, 0));
   IN_CALL(RmaReleaseLock, (Ref window, Ref target, Wide), on_window(window, target, 0, 0));
   IN_CALL(RmaSync, (Ref window, Ref target, Byte), on_window(window, target, 0, 0));
   IN_CALL(RmaGroupSync, (Ref, Ref window, Ref group), synchronize_group(window, group));
   IN_CALL(ParameterUnsignedInt, (Ref which, Wide value), parameter(which, value));
-  ON(IoOperationBegin, (Ref, Byte, Ref, Wide bytes, Wide),
-     if (self->call_ != nullptr && self->current().action == Action::io && !self->current().has(RAW_COLLECTIVE)) {
-       self->current().add(RAW_COLLECTIVE);
-       self->current().collective.bytes = size_of(bytes);
-     });
+  ON(
+      IoOperationBegin, (Ref, Byte, Ref, Wide bytes, Wide),
+      if (self->call_ != nullptr && self->current().action == Action::io &&
+          !self->current().has(RAW_COLLECTIVE)) {
+        self->current().add(RAW_COLLECTIVE);
+        self->current().collective.bytes = size_of(bytes);
+      });
 }
 
 Reader::Reader(const Context& context, Rank rank, std::uint64_t location, RankReport& report)
@@ -92,10 +117,12 @@ Reader::Reader(const Context& context, Rank rank, std::uint64_t location, RankRe
   events_ = OTF2_CALL(void*, Reader_GetEvtReader, archive, location);
   archive_.check(events_ != nullptr, concatenate("rank ", rank, "'s event file"));
   // These map the location's own numbers to the global ones, and correct its clock.
-  void* local = has_local_definitions ? OTF2_CALL(void*, Reader_GetDefReader, archive, location) : nullptr;
+  void* local =
+      has_local_definitions ? OTF2_CALL(void*, Reader_GetDefReader, archive, location) : nullptr;
   std::uint64_t count = 0;
   const bool mapped = local == nullptr ? context.definitions.dialect != Dialect::score_p
-                                       : OTF2_CALL(int, Reader_ReadAllLocalDefinitions, archive, local, &count) == 0;
+                                       : OTF2_CALL(int, Reader_ReadAllLocalDefinitions, archive,
+                                                   local, &count) == 0;
   archive_.check(mapped, concatenate("rank ", rank, "'s definition file"));
   take_error();
   void* callbacks = OTF2_CALL(void*, EvtReaderCallbacks_New);
@@ -105,34 +132,40 @@ Reader::Reader(const Context& context, Rank rank, std::uint64_t location, RankRe
 
   memberships_[0].first = {.index = rank, .size = report.process.ranks};
   memberships_[1].first = {.size = 1};
-  for (const auto& [id, membership] : context.definitions.memberships[rank]) memberships_[id].first = membership;
+  for (const auto& [id, membership] : context.definitions.memberships[rank])
+    memberships_[id].first = membership;
 }
 
 void Reader::damaged(const std::string& cause) const {
-  refuse("the events of rank ", rank_, " (location ", location_, ") are damaged after ", entered_, " ns: ", cause);
+  refuse("the events of rank ", rank_, " (location ", location_, ") are damaged after ", entered_,
+         " ns: ", cause);
 }
 
 Record* Reader::next() {
   while (delivered_ == finished_) {
     if (exhausted_) return nullptr;
-    for (std::size_t i = finished_; finished_ > 0 && i < size_; ++i) std::swap(batch_[i - finished_], batch_[i]);
+    for (std::size_t i = finished_; finished_ > 0 && i < size_; ++i)
+      std::swap(batch_[i - finished_], batch_[i]);
     size_ -= std::exchange(finished_, 0);
     delivered_ = 0;
     std::uint64_t read = 0;
-    const int error = OTF2_CALL(int, Reader_ReadLocalEvents, archive_.get(), events_, kEventsAtATime, &read);
+    const int error =
+        OTF2_CALL(int, Reader_ReadLocalEvents, archive_.get(), events_, kEventsAtATime, &read);
     if (failure_) std::rethrow_exception(failure_);
     if (error != 0) damaged(take_error());
     exhausted_ = read < kEventsAtATime;
   }
   Record& record = batch_[delivered_++];
-  if (is_main_ && !std::exchange(defined_, true)) record.definitions = context_.definitions.memberships[rank_];
+  if (is_main_ && !std::exchange(defined_, true))
+    record.definitions = context_.definitions.memberships[rank_];
   return &record;
 }
 
 std::int64_t Reader::nanoseconds(Time time) const {
   const auto ticks = static_cast<std::int64_t>(time - context_.definitions.first_tick);
   if (ns_per_tick_ == 1) return std::clamp<std::int64_t>(ticks, 0, kMaxNanoseconds - 1);
-  return static_cast<std::int64_t>(std::clamp(static_cast<double>(ticks) * ns_per_tick_, 0.0, kMaxNanoseconds - 1.0));
+  return static_cast<std::int64_t>(
+      std::clamp(static_cast<double>(ticks) * ns_per_tick_, 0.0, kMaxNanoseconds - 1.0));
 }
 
 std::uint64_t Reader::communicator(Ref ref, bool window) const {
@@ -147,12 +180,14 @@ Reader::Region& Reader::region(Ref ref) {
   Region& found = entry->second;
   if (!is_new) return found;
   const auto defined = context_.definitions.regions.find(ref);
-  if (defined == context_.definitions.regions.end()) damaged(concatenate("region ", ref, " is not defined"));
+  if (defined == context_.definitions.regions.end())
+    damaged(concatenate("region ", ref, " is not defined"));
   found.name = &defined->second;
   // EZTrace names Fortran's calls as the linker does.
   std::string name = defined->second;
   if (name.starts_with("mpi_") && name.size() > 5 && name.ends_with("_")) {
-    name = concatenate("MPI_", static_cast<char>(std::toupper(name[4])), name.substr(5, name.size() - 6));
+    name = concatenate("MPI_", static_cast<char>(std::toupper(name[4])),
+                       name.substr(5, name.size() - 6));
   }
   if (const auto function = context_.functions.find(name); function != context_.functions.end()) {
     found.role = Region::Role::call;
@@ -162,7 +197,9 @@ Reader::Region& Reader::region(Ref ref) {
     found.role = Region::Role::init;
   } else if (name.starts_with("MPI_")) {
     const bool written_by_us = context_.definitions.dialect == Dialect::hopcast;
-    found.role = name == "MPI_Finalize" ? Region::Role::finalize : written_by_us ? Region::Role::call : Region::Role::other_mpi;
+    found.role = name == "MPI_Finalize" ? Region::Role::finalize
+                 : written_by_us        ? Region::Role::call
+                                        : Region::Role::other_mpi;
   }
   return found;
 }
@@ -173,8 +210,14 @@ RecordedSite* Reader::site(Region& called, Ref ref) {
   const auto [entry, is_new] = sites_.try_emplace({ref, caller});
   if (is_new) {
     // Persistent requests appear as they are started, so their calls need no special style.
-    const Style style = called.function.style == Style::unmodelled || called.function.style == Style::defining ? called.function.style : Style::plain;
-    entry->second = {{.function = *called.name, .caller = callers_.empty() ? "" : *region(callers_.back()).name}, called.function.action, style};
+    const Style style =
+        called.function.style == Style::unmodelled || called.function.style == Style::defining
+            ? called.function.style
+            : Style::plain;
+    entry->second = {
+        {.function = *called.name, .caller = callers_.empty() ? "" : *region(callers_.back()).name},
+        called.function.action,
+        style};
   }
   return called.last_site = &entry->second;
 }
@@ -258,8 +301,10 @@ bool Reader::explain_silence(Record& record) {
   } else if (call_->function.style != Style::defining || call_->name->starts_with("MPI_Win")) {
     // Score-P is silent about a point-to-point call only if its peer is MPI_PROC_NULL.
     const bool exchanges = record.action == Action::send_receive && dialect == Dialect::other;
-    const bool persistent_send = call_->function.style == Style::persistent && !is_collective(record.action);
-    record.unmodelled = !persistent_send && (exchanges || is_collective(record.action) || record.action == Action::access);
+    const bool persistent_send =
+        call_->function.style == Style::persistent && !is_collective(record.action);
+    record.unmodelled = !persistent_send && (exchanges || is_collective(record.action) ||
+                                             record.action == Action::access);
   }
   return true;
 }
@@ -298,10 +343,12 @@ void Reader::switch_measurement(Time time, std::uint8_t mode) {
 
 void Reader::send(Ref peer, Ref comm, Ref tag, std::uint64_t bytes, const std::uint64_t* request) {
   Record& record = record_for_request();
-  if (!sends(record.action)) record.action = record.has(RAW_RECEIVE) ? Action::send_receive : Action::send;
+  if (!sends(record.action))
+    record.action = record.has(RAW_RECEIVE) ? Action::send_receive : Action::send;
   record.add(RAW_SEND);
   record.communicator = communicator(comm);
-  record.sent = {peer > INT32_MAX ? std::uint64_t{RAW_NO_PEER} : peer_code(peer), peer_code(tag & INT32_MAX), size_of(bytes)};
+  record.sent = {peer > INT32_MAX ? std::uint64_t{RAW_NO_PEER} : peer_code(peer),
+                 peer_code(tag & INT32_MAX), size_of(bytes)};
   if (request == nullptr) return;
   record.add(RAW_REQUEST);
   record.request = {*request};
@@ -334,7 +381,8 @@ Completion& Reader::complete(std::uint64_t request) {
   return completion;
 }
 
-void Reader::complete_receive(Ref peer, Ref comm, Ref tag, std::uint64_t bytes, std::uint64_t request) {
+void Reader::complete_receive(Ref peer, Ref comm, Ref tag, std::uint64_t bytes,
+                              std::uint64_t request) {
   Completion& completion = complete(request);
   completion.communicator = communicator(comm);
   completion.source = peer <= INT32_MAX ? std::int64_t{peer} : peer == kUndefined ? kAny : -1;
@@ -342,7 +390,8 @@ void Reader::complete_receive(Ref peer, Ref comm, Ref tag, std::uint64_t bytes, 
   completion.bytes = size_of(bytes);
 }
 
-void Reader::collective(std::uint8_t operation, Ref comm, Ref root, Totals totals, const std::uint64_t* request) {
+void Reader::collective(std::uint8_t operation, Ref comm, Ref root, Totals totals,
+                        const std::uint64_t* request) {
   const std::uint64_t id = communicator(comm);
   const auto found = memberships_.find(id);
   const bool inter = found != memberships_.end() && found->second.first.second_group > 0;
@@ -353,13 +402,16 @@ void Reader::collective(std::uint8_t operation, Ref comm, Ref root, Totals total
   }
   auto& [member, listed_before] = found->second;
   const bool is_root = root == kRootIsSelf || (!inter && root == member.index);
-  Volume volume = context_.volumes.recover({operation, id, listed ? listed_before++ : 0, member,
-                                            root <= INT32_MAX ? std::int64_t{root} : -1, is_root, totals});
+  Volume volume =
+      context_.volumes.recover({operation, id, listed ? listed_before++ : 0, member,
+                                root <= INT32_MAX ? std::int64_t{root} : -1, is_root, totals});
   if (context_.definitions.dialect == Dialect::hopcast) {
     volume.outgoing = std::exchange(outgoing_, {});
     volume.incoming = std::exchange(incoming_, {});
   }
-  const std::uint64_t root_code = is_root && inter ? std::uint64_t{RAW_OWN_ROOT} : root > INT32_MAX ? std::uint64_t{RAW_NO_PEER} : peer_code(root);
+  const std::uint64_t root_code = is_root && inter   ? std::uint64_t{RAW_OWN_ROOT}
+                                  : root > INT32_MAX ? std::uint64_t{RAW_NO_PEER}
+                                                     : peer_code(root);
   Record& record = current();
   record.estimated_bytes += volume.estimated;
   if (request != nullptr) {
@@ -391,14 +443,16 @@ void Reader::on_window(Ref window, Ref target, std::uint64_t bytes, std::uint64_
   record.add(RAW_COLLECTIVE);
   record.communicator = communicator(window, true);
   const bool everyone = repeated || target > INT32_MAX || is_collective(record.action);
-  record.collective = {everyone ? std::uint64_t{RAW_NO_PEER} : peer_code(target), static_cast<std::uint64_t>(size_of(reply)), size_of(bytes)};
+  record.collective = {everyone ? std::uint64_t{RAW_NO_PEER} : peer_code(target),
+                       static_cast<std::uint64_t>(size_of(reply)), size_of(bytes)};
 }
 
 void Reader::synchronize_group(Ref window, Ref group) {
   on_window(window, kUndefined, 0, 0);
   Record& record = current();
   const std::string& name = *call_->name;
-  const RawItem direction = name.ends_with("post") || name.ends_with("complete") ? RAW_OUTGOING : RAW_INCOMING;
+  const RawItem direction =
+      name.ends_with("post") || name.ends_with("complete") ? RAW_OUTGOING : RAW_INCOMING;
   if (!name.ends_with("post") && !name.ends_with("start")) {
     record.add(RAW_TAG);
     record.tag = direction;

@@ -53,7 +53,8 @@ class Reader final : public RecordReader {
   void post(std::uint64_t request, RawItem item);
   Completion& complete(std::uint64_t request);
   void complete_receive(Ref peer, Ref comm, Ref tag, std::uint64_t bytes, std::uint64_t request);
-  void collective(std::uint8_t operation, Ref comm, Ref root, Totals totals, const std::uint64_t* request);
+  void collective(std::uint8_t operation, Ref comm, Ref root, Totals totals,
+                  const std::uint64_t* request);
   void on_window(Ref window, Ref target, std::uint64_t bytes, std::uint64_t reply);
   void synchronize_group(Ref window, Ref group);
   void parameter(Ref which, std::uint64_t value);

@@ -27,7 +27,12 @@ class Otf2Source final : public RecordSource {
 
  private:
   Readers open(Rank rank, RankReport& report) override {
-    report.process = {.ranks = ranks(), .world = 0, .self = 1, .has_own_clock = definitions_.dialect == otf2::Dialect::other, .host = definitions_.hosts[rank], .library = definitions_.creator};
+    report.process = {.ranks = ranks(),
+                      .world = 0,
+                      .self = 1,
+                      .has_own_clock = definitions_.dialect == otf2::Dialect::other,
+                      .host = definitions_.hosts[rank],
+                      .library = definitions_.creator};
     // EZTrace does not log MPI_Finalize.
     report.finalized = definitions_.dialect == otf2::Dialect::other;
     const otf2::Reader::Context context{anchor_, definitions_, functions_, volumes_};

@@ -21,7 +21,8 @@ Volume spread(const std::vector<Totals>& all, std::int64_t me) {
   for (const Totals& totals : all) before.push_back(before.back() + totals.received);
   if (before.back() == 0) return {};
   const auto share = [&](std::int64_t from, std::int64_t to) {
-    return static_cast<std::int64_t>(all[from].sent * before[to + 1] / before.back() - all[from].sent * before[to] / before.back());
+    return static_cast<std::int64_t>(all[from].sent * before[to + 1] / before.back() -
+                                     all[from].sent * before[to] / before.back());
   };
   const bool determined = std::ranges::count(all, 0, &Totals::sent) + 1 >= std::ssize(all) ||
                           std::ranges::count(all, 0, &Totals::received) + 1 >= std::ssize(all);
@@ -41,7 +42,8 @@ bool has_size_for_each_peer(std::uint8_t operation) {
 Volume Volumes::per_block(std::int64_t total, std::int64_t ranks) const {
   if (dialect_ == Dialect::other) return {total};
   const std::int64_t plain = total / ranks;
-  if (dialect_ == Dialect::hopcast || ranks == 1 || total == 0 || total % (ranks - 1) != 0) return {plain};
+  if (dialect_ == Dialect::hopcast || ranks == 1 || total == 0 || total % (ranks - 1) != 0)
+    return {plain};
   const std::int64_t in_place = total / (ranks - 1);
   if (total % ranks != 0) return {in_place};
   const bool prefers_in_place = plain % kUsualElement != 0 && in_place % kUsualElement == 0;
@@ -55,7 +57,8 @@ Volume Volumes::uniform(const Observed& seen) const {
   const std::int64_t size = member.size;
   if (seen.operation >= kCreateHandle) return {kAgreementBytes};
   if (member.second_group > 0) {
-    const std::int64_t remote = member.index < member.second_group ? size - member.second_group : member.second_group;
+    const std::int64_t remote =
+        member.index < member.second_group ? size - member.second_group : member.second_group;
     const bool scaled = dialect_ != Dialect::other && (seen.is_root || seen.root < 0);
     return {(sent > 0 ? sent : received) / (scaled ? remote : 1)};
   }
@@ -75,7 +78,9 @@ Volume Volumes::uniform(const Observed& seen) const {
     case kScan:
     case kExscan: {
       if (dialect_ == Dialect::other) return {sent};
-      const bool counts_own = seen.operation == kScan && sent * (member.index + 1) == received * (size - member.index) && (sent + received) % (size + 1) == 0;
+      const bool counts_own = seen.operation == kScan &&
+                              sent * (member.index + 1) == received * (size - member.index) &&
+                              (sent + received) % (size + 1) == 0;
       return {(sent + received) / (counts_own ? size + 1 : std::max<std::int64_t>(size - 1, 1))};
     }
     default:
@@ -118,7 +123,8 @@ Volume Volumes::recover(const Observed& seen) {
   if (dialect_ == Dialect::hopcast) {
     const bool leaf = !seen.is_root && (seen.operation == kGatherv || seen.operation == kScatterv);
     const std::int64_t second = seen.member.second_group;
-    if (second > 0 && (seen.operation == kAllgatherv || seen.operation == kReduceScatter)) return uniform(seen);
+    if (second > 0 && (seen.operation == kAllgatherv || seen.operation == kReduceScatter))
+      return uniform(seen);
     return {leaf ? seen.totals.sent + seen.totals.received : 0};
   }
   const std::lock_guard guard(lock_);

@@ -102,6 +102,8 @@ void RawDecoder::read_end(Record& record) {
   record.end = ns(ticks_);
   record.computed = ns(record.computed);
   record.worked = ns(record.worked);
+  record.dropped_between_polls = ns(record.dropped_between_polls);
+  record.kept_between_polls = ns(record.kept_between_polls);
 }
 
 void RawDecoder::read_item(RawItem item, Record& record) {
@@ -148,6 +150,10 @@ void RawDecoder::read_item(RawItem item, Record& record) {
     case RAW_TAG:
       record.tag = bounded(UINT32_MAX, "a level");
       return;
+    case RAW_POLLED:
+      record.dropped_between_polls = bounded(kMaxTicks, "a time");
+      record.kept_between_polls = bounded(kMaxTicks, "a time");
+      return;
     case RAW_FINALIZED:
       return;
     case RAW_PROCESS:
@@ -160,7 +166,7 @@ Record* RawDecoder::next() {
   while (!record_.has(RAW_END)) {
     const std::uint8_t code = stream_.byte();
     if (stream_.exhausted()) return nullptr;
-    if (code < RAW_END || code > RAW_FINALIZED) stream_.damaged("an unknown item");
+    if (code < RAW_END || code > RAW_POLLED) stream_.damaged("an unknown item");
     read_item(static_cast<RawItem>(code), record_);
     record_.add(static_cast<RawItem>(code));
   }

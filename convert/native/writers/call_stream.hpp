@@ -21,19 +21,24 @@ class CallStream {
     std::array<Values*, kFieldCount> items{};
     for (std::size_t f = 0; f < kFieldCount; ++f) {
       const std::string name(kFieldNames[f]);
-      const bool is_list = (field_set(Field::requests, Field::outgoing, Field::incoming) >> f & 1U) != 0;
+      const bool is_list =
+          (field_set(Field::requests, Field::outgoing, Field::incoming) >> f & 1U) != 0;
       fields[f] = &batch[is_list ? name + ".end" : name];
       if (is_list) items[f] = &batch[name + ".items"];
     }
     const std::array others{&batch["rank"], &batch["site"], &batch["action"], &batch["start"]};
     for (std::size_t cells = 0; cells < kRows && advance(); ++cells) {
       Call call = timeline_->call;
-      for (const Field peer : {Field::destination, Field::source, Field::root}) call[peer] = trace_.peer(call, peer);
+      for (const Field peer : {Field::destination, Field::source, Field::root})
+        call[peer] = trace_.peer(call, peer);
       for (std::size_t f = 0; f < kFieldCount; ++f) {
-        if (items[f] != nullptr) cells += append_list(call, static_cast<Field>(f), *items[f]) / kFieldCount;
+        if (items[f] != nullptr)
+          cells += append_list(call, static_cast<Field>(f), *items[f]) / kFieldCount;
         fields[f]->push_back(items[f] == nullptr ? call.values[f] : std::ssize(*items[f]));
       }
-      const std::array<std::int64_t, 4> row{ranks_[next_rank_ - 1], call.site, static_cast<std::int64_t>(call.action), timeline_->start};
+      const std::array<std::int64_t, 4> row{ranks_[next_rank_ - 1], call.site,
+                                            static_cast<std::int64_t>(call.action),
+                                            timeline_->start};
       for (std::size_t i = 0; i < row.size(); ++i) others[i]->push_back(row[i]);
     }
     return batch;
@@ -50,7 +55,8 @@ class CallStream {
   }
 
   std::size_t append_list(const Call& call, Field field, Values& items) const {
-    const ValueSpan list = field == Field::requests ? trace_.list(call[field]) : trace_.blocks(call, field);
+    const ValueSpan list =
+        field == Field::requests ? trace_.list(call[field]) : trace_.blocks(call, field);
     for (std::size_t i = 0; i < list.size(); ++i) {
       const bool is_peer = field != Field::requests && i % 2 == 0;
       items.push_back(is_peer ? trace_.communicator(call).world_rank(list[i]) : list[i]);

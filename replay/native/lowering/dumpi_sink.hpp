@@ -11,7 +11,8 @@ namespace hopcast {
 class DumpiSink final : public LoweredSink {
  public:
   // SST/macro adds a barrier for MPI_Finalize, which a measurement of the run is better without.
-  DumpiSink(std::string prefix, Rank ranks, bool finalizes) : prefix_(std::move(prefix)), finalizes_(finalizes) {
+  DumpiSink(std::string prefix, Rank ranks, bool finalizes)
+      : prefix_(std::move(prefix)), finalizes_(finalizes) {
     dumpi::write_meta(prefix_, ranks);
   }
 
@@ -26,8 +27,9 @@ class DumpiSink final : public LoweredSink {
     const std::int64_t request = free_requests_.back();
     free_requests_.pop_back();
     const dumpi::Amount amount(operation.sends ? operation.bytes : INT32_MAX);
-    file_->record(operation.sends ? kIsend : kIrecv, computed, computed,
-                  {amount.count, amount.type, operation.peer, operation.tag, dumpi::kWorld, request});
+    file_->record(
+        operation.sends ? kIsend : kIrecv, computed, computed,
+        {amount.count, amount.type, operation.peer, operation.tag, dumpi::kWorld, request});
     return request;
   }
 

@@ -24,7 +24,8 @@ class GoalSink final : public LoweredSink {
   std::int64_t post(std::int64_t computed, const Operation& operation) override {
     if (computed > computed_) calculate(computed);
     file_ << 'l' << last_ + 1 << (operation.sends ? ": send " : ": recv ") << operation.bytes
-          << (operation.sends ? "b to " : "b from ") << operation.peer << " tag " << operation.tag << '\n';
+          << (operation.sends ? "b to " : "b from ") << operation.peer << " tag " << operation.tag
+          << '\n';
     follow(true);
     return last_;
   }
@@ -32,7 +33,8 @@ class GoalSink final : public LoweredSink {
   void wait(std::int64_t computed, const Values& posted) override {
     if (computed > computed_) calculate(computed);
     calculate(computed);
-    for (const std::int64_t operation : posted) file_ << 'l' << last_ << " requires l" << operation << '\n';
+    for (const std::int64_t operation : posted)
+      file_ << 'l' << last_ << " requires l" << operation << '\n';
   }
 
   void end(std::int64_t computed) override {
@@ -48,7 +50,9 @@ class GoalSink final : public LoweredSink {
 
   // What comes after a send or a receive needs it only to have started.
   void follow(bool communicates) {
-    if (last_ > 0) file_ << 'l' << last_ + 1 << (last_communicates_ ? " irequires l" : " requires l") << last_ << '\n';
+    if (last_ > 0)
+      file_ << 'l' << last_ + 1 << (last_communicates_ ? " irequires l" : " requires l") << last_
+            << '\n';
     ++last_;
     last_communicates_ = communicates;
   }

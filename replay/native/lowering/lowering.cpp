@@ -92,13 +92,15 @@ class LoweredRank {
   void approximate(const char* how) { shared_.approximations.insert(how); }
 
   std::int32_t tag_of(const Call& call, std::int64_t tag) {
-    return shared_.tags.try_emplace({call[Field::communicator], tag}, shared_.tags.size()).first->second;
+    return shared_.tags.try_emplace({call[Field::communicator], tag}, shared_.tags.size())
+        .first->second;
   }
 
   // A target takes no part in one-sided calls, so it posts all their receives at the start.
   void expect_accesses() {
     auto& sent = shared_.sizes.sent;
-    for (auto entry = sent.lower_bound({rank_, 0, 0}); entry != sent.end() && entry->first[0] == rank_; ++entry) {
+    for (auto entry = sent.lower_bound({rank_, 0, 0});
+         entry != sent.end() && entry->first[0] == rank_; ++entry) {
       const auto [destination, source, tag] = entry->first;
       while (shared_.access_tags.contains(tag) && entry->second.next < entry->second.runs.size()) {
         unwatched_.operations.push_back(sink_.post(0, {false, source, tag, entry->second.take()}));
@@ -146,15 +148,19 @@ class LoweredRank {
   }
 
   // SST/macro would send an empty message around its network model.
-  void send(const Call& call, std::int64_t peer, std::int64_t tag, std::int64_t bytes, Posted& posted) {
+  void send(const Call& call, std::int64_t peer, std::int64_t tag, std::int64_t bytes,
+            Posted& posted) {
     clock_ += shared_.overhead;
     const Rank to = trace_.communicator(call).world_rank(peer);
-    posted.operations.push_back(sink_.post(computed(), {true, to, tag_of(call, tag), std::max<std::int64_t>(bytes, 1)}));
+    posted.operations.push_back(
+        sink_.post(computed(), {true, to, tag_of(call, tag), std::max<std::int64_t>(bytes, 1)}));
   }
 
   void receive(const Call& call, std::int64_t peer, std::int64_t tag, Posted& posted) {
-    LoweredSink::Operation operation{false, trace_.communicator(call).world_rank(peer), tag_of(call, tag), 1};
-    if (sink_.needs_receive_sizes()) operation.bytes = shared_.sizes.sent[{rank_, operation.peer, operation.tag}].take();
+    LoweredSink::Operation operation{false, trace_.communicator(call).world_rank(peer),
+                                     tag_of(call, tag), 1};
+    if (sink_.needs_receive_sizes())
+      operation.bytes = shared_.sizes.sent[{rank_, operation.peer, operation.tag}].take();
     posted.operations.push_back(sink_.post(computed(), operation));
     ++posted.receives;
   }
@@ -170,12 +176,14 @@ class LoweredRank {
     if (call[Field::root] < 0) return;
     approximate("one-sided calls, even those that fetch, are sends from their origin");
     shared_.access_tags.insert(tag_of(call, kAccessTag));
-    send(call, call[Field::root], kAccessTag, call[Field::bytes] + call[Field::receive_bytes], posted);
+    send(call, call[Field::root], kAccessTag, call[Field::bytes] + call[Field::receive_bytes],
+         posted);
   }
 
   void point_to_point(const Call& call, Posted& posted) {
     if (call.action == Action::probe && call[Field::source] >= 0 &&
-        !sink_.probe(computed(), trace_.peer(call, Field::source), tag_of(call, call[Field::receive_tag]))) {
+        !sink_.probe(computed(), trace_.peer(call, Field::source),
+                     tag_of(call, call[Field::receive_tag]))) {
       approximate("probes do not wait");
     }
     if (call.receives()) receive(call, call[Field::source], call[Field::receive_tag], posted);
@@ -224,7 +232,8 @@ std::set<std::string> lower(const Trace& trace, const Playback& playback, Durati
     }
   };
   const auto accesses = [](const Node& node) { return node.constants.action == Action::access; };
-  if (sink.needs_receive_sizes() || std::ranges::any_of(trace.nodes(), accesses)) pass(shared.sizes);
+  if (sink.needs_receive_sizes() || std::ranges::any_of(trace.nodes(), accesses))
+    pass(shared.sizes);
   pass(sink);
   return shared.approximations;
 }

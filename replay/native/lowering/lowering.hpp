@@ -30,7 +30,9 @@ class LoweredSink {
   virtual void begin(Rank rank) = 0;
   virtual std::int64_t post(std::int64_t computed, const Operation& operation) = 0;
   virtual void wait(std::int64_t /*computed*/, const Values& /*posted*/) {}
-  virtual bool probe(std::int64_t /*computed*/, Rank /*peer*/, std::int32_t /*tag*/) { return false; }
+  virtual bool probe(std::int64_t /*computed*/, Rank /*peer*/, std::int32_t /*tag*/) {
+    return false;
+  }
   virtual void end(std::int64_t /*computed*/) {}
 };
 
