@@ -75,6 +75,7 @@ if archives("dumpi"):
         ("scorep", "../../hopcast/demo/heat.c", 4),
         ("scorep", "point_to_point.c", 3),
         ("dumpi", "../../hopcast/demo/heat.c", 4),
+        ("dumpi", "datatypes.c", 2),
     ],
 )
 def test_other_tracers_capture_what_ours_does(tracer, program, ranks, tmp_path):

@@ -73,13 +73,6 @@ void File::damaged(const std::string& cause) const {
   refuse(path_, " is damaged near byte ", position_, ": ", cause);
 }
 
-std::int64_t File::type_size(std::int64_t type) const {
-  if (type >= std::ssize(type_sizes_) || type_sizes_[type] < 0) {
-    damaged(concatenate("datatype ", type, " has no size"));
-  }
-  return type_sizes_[type];
-}
-
 // Seconds are stored in 16 bits, and wrap round after 18 hours.
 Interval File::read_interval(std::int64_t& base, std::int64_t& latest) {
   constexpr std::int64_t kWrap = 1 << 16;

@@ -71,7 +71,7 @@ class File {
   bool next(Entry& entry);
 
   [[nodiscard]] const std::string& host() const { return host_; }
-  [[nodiscard]] std::int64_t type_size(std::int64_t type) const;
+  [[nodiscard]] const Values& first_type_sizes() const { return type_sizes_; }
   [[noreturn]] void damaged(const std::string& cause) const;
 
  private:

@@ -44,6 +44,7 @@ Reader::Reader(const std::string& path, const Survey& survey, std::uint16_t thre
 Record* Reader::next() {
   record_.clear();
   while (file_.next(entry_)) {
+    datatypes_.follow(entry_);
     if (entry_.thread != thread_) continue;
     for (; next_communicator_ != survey_.communicators.end() &&
            next_communicator_->first <= entry_.offset;
@@ -79,9 +80,11 @@ Record* Reader::next() {
 }
 
 std::int64_t Reader::bytes(std::int64_t count, std::int64_t type) const {
-  const std::int64_t size = count > 0 ? count * file_.type_size(type) : 0;
-  if (size >= kMaxBytes) damaged("a message is impossibly large");
-  return size;
+  if (count <= 0) return 0;
+  const std::int64_t size = datatypes_.size(type);
+  if (size < 0) damaged(concatenate("DUMPI did not record the size of datatype ", type));
+  if (size >= kMaxBytes / count) damaged("a message is impossibly large");
+  return count * size;
 }
 
 // `types` is the position of one type, or of an array of them.

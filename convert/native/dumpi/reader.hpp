@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "convert/native/dumpi/datatypes.hpp"
 #include "convert/native/dumpi/survey.hpp"
 #include "convert/native/record.hpp"
 
@@ -36,6 +37,7 @@ class Reader final : public RecordReader {
                  std::int64_t reply = 0);
 
   File file_;
+  Datatypes datatypes_{file_.first_type_sizes()};
   const Survey& survey_;
   std::uint16_t thread_;
   bool by_processor_time_;

@@ -259,7 +259,8 @@ void Reader::enter(Time time, Ref ref) {
   record.action = entered.function.action;
   if (entered.role == Region::Role::finalize) {
     record.add(RAW_FINALIZED);
-    finish_call(time);
+    // Other tracers write their files in MPI_Finalize, and may not log its end.
+    if (context_.definitions.dialect != Dialect::hopcast) finish_call(time);
   }
 }
 
