@@ -1,6 +1,8 @@
 """A trace's calls as a stream of Arrow record batches, one row a call."""
 
 from collections.abc import Iterator, Sequence
+from operator import index
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +14,13 @@ from hopcast.store import Columns
 from hopcast.trace import Trace
 
 _NAME = pa.dictionary(pa.int32(), pa.string())
-_BLOCKS = pa.list_(pa.struct({"peer": pa.int64(), "bytes": pa.int64()}))
+_BLOCKS = pa.list_(pa.struct([("peer", pa.int64()), ("bytes", pa.int64())]))
+_MARK = _native.ACTIONS.index("mark")
 _TIMES = {"start_ns": "start", "gap_ns": "gap", "duration_ns": "duration"}
 
 # Each is null where the column that it maps to is -1.
 _OPTIONAL = {
     "destination": "destination",
-    "tag": "destination",
     "source": "source",
     "receive_tag": "source",
     "root": "root",
@@ -27,7 +29,9 @@ _OPTIONAL = {
 _TYPES: dict[str, pa.DataType] = {
     "rank": pa.int64(),
     **dict.fromkeys(["function", "action", "site"], _NAME),
-    **dict.fromkeys([*_TIMES, "communicator", "bytes", "receive_bytes", *_OPTIONAL], pa.int64()),
+    **dict.fromkeys(
+        [*_TIMES, "communicator", "bytes", "receive_bytes", "tag", *_OPTIONAL], pa.int64()
+    ),
     "requests": pa.list_(pa.int64()),
     "outgoing": _BLOCKS,
     "incoming": _BLOCKS,
@@ -46,17 +50,18 @@ class _Names:
 
 
 def _list(columns: Columns, name: str) -> object:
-    ends, items = np.append(0, columns[f"{name}.end"]).astype(np.int32), columns[f"{name}.items"]
-    if name == "requests":
-        return pa.ListArray.from_arrays(pa.array(ends), pa.array(items))
-    blocks = pa.StructArray.from_arrays(
-        [pa.array(items[::2]), pa.array(items[1::2])], ["peer", "bytes"]
-    )
-    return pa.ListArray.from_arrays(pa.array(ends // 2), blocks)
+    ends, items = np.append(0, columns[f"{name}.end"]), columns[f"{name}.items"]
+    values: pa.Array[Any] = pa.array(items)
+    if name != "requests":
+        values = pa.StructArray.from_arrays([values[::2], values[1::2]], ["peer", "bytes"])
+        ends //= 2
+    return pa.ListArray.from_arrays(pa.array(ends, pa.int32()), values)
 
 
 def events(trace: Trace, ranks: Sequence[int] | None, part: _native.Slice) -> pa.RecordBatchReader:
-    chosen = np.arange(trace.info.ranks) if ranks is None else np.array(ranks, np.int64)
+    chosen = (
+        np.arange(trace.info.ranks) if ranks is None else np.array([*map(index, ranks)], np.int64)
+    )
     if ((chosen < 0) | (chosen >= trace.info.ranks)).any():
         raise HopcastError(f"its ranks are 0 to {trace.info.ranks - 1}")
     stream = _native.CallStream(trace.programs, chosen, trace.starts, part)
@@ -70,10 +75,13 @@ def events(trace: Trace, ranks: Sequence[int] | None, part: _native.Slice) -> pa
                 **{name: rows[column] for name, column in _TIMES.items()},
                 **{name: pa.array(rows[name], mask=rows[by] < 0) for name, by in _OPTIONAL.items()},
                 **{name: _list(rows, name) for name in ("requests", "outgoing", "incoming")},
+                "tag": pa.array(
+                    rows["tag"], mask=(rows["destination"] < 0) & (rows["action"] != _MARK)
+                ),
                 "function": functions[rows["site"]],
                 "action": actions[rows["action"]],
                 "site": sites[rows["site"]],
             }
-            yield pa.record_batch(columns, schema=SCHEMA)  # type: ignore[arg-type]
+            yield pa.record_batch(columns, schema=SCHEMA)
 
     return pa.RecordBatchReader.from_batches(SCHEMA, batches())

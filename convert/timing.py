@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,10 @@ from hopcast import _native, store
 from hopcast.manifest import Info
 from hopcast.trace import Trace, seal
 
+_CAVEAT = (
+    "Its times are a summary, which loses which rank was slow when. Waiting, and so a replay's "
+    "run time, can be far off either way."
+)
 _LOOKUP = _native.OPERATORS.index("lookup")
 
 
@@ -24,5 +29,8 @@ def summarize(trace: Trace, folder: Path) -> Info:
     columns["ranks.first_call"] = np.zeros(trace.info.ranks, np.int64)
     if (hosts := store.table_path(trace.folder, "hosts")).exists():
         shutil.copyfile(hosts, store.table_path(folder, "hosts"))
-    description = trace.info.description | {"origin": trace.info.origin | {"timing": "summary"}}
+    description: dict[str, Any] = trace.info.description | {
+        "origin": trace.info.origin | {"timing": "summary"},
+        "caveats": list(dict.fromkeys([*trace.info.caveats, _CAVEAT])),
+    }
     return seal(folder, columns, trace.sites, **description)

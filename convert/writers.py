@@ -3,6 +3,7 @@
 import json
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,12 +34,12 @@ def write_parquet(trace: Trace, path: Path) -> set[str]:
     return set()
 
 
-def _quoted(names: pa.DictionaryArray) -> object:  # type: ignore[type-arg]
+def _quoted(names: Any) -> Any:
     return pa.array([json.dumps(name) for name in names.dictionary.to_pylist()]).take(names.indices)
 
 
-def _text(numbers: object) -> object:
-    return pc.fill_null(pc.cast(numbers, pa.string()), "null")  # type: ignore[call-overload]
+def _text(numbers: Any) -> Any:
+    return numbers.cast(pa.string()).fill_null("null")
 
 
 def write_perfetto(trace: Trace, path: Path) -> set[str]:
@@ -54,11 +55,9 @@ def write_perfetto(trace: Trace, path: Path) -> set[str]:
             )
             file.write("".join(track.format(r + 2, r) for r in ranks[ranks > last_rank]).encode())
             last_rank = ranks[-1]
-            start, duration = (
-                np.asarray(batch[name]) / 1000 for name in ("start_ns", "duration_ns")
-            )
-            parts = [
-                *(',\n{"ph":"X","pid":1,"tid":', _text(np.asarray(batch["rank"]) + 2)),
+            start, duration = (pc.divide(batch[name], 1e3) for name in ("start_ns", "duration_ns"))
+            parts: list[Any] = [
+                *(',\n{"ph":"X","pid":1,"tid":', _text(pc.add(batch["rank"], 2))),
                 *(',"name":', _quoted(batch["function"]), ',"ts":', _text(start)),
                 *(',"dur":', _text(duration), ',"args":{"site":', _quoted(batch["site"])),
                 *(
@@ -68,9 +67,8 @@ def write_perfetto(trace: Trace, path: Path) -> set[str]:
                 ),
                 "}}",
             ]
-            lines = pc.binary_join_element_wise(*parts, "")  # type: ignore[arg-type]
-            file.write(
-                pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
-            )
+            lines: Any = pc.binary_join_element_wise(*parts, pa.scalar(""))
+            joined: Any = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")
+            file.write(joined[0].as_buffer())
         file.write(b"\n]}\n")
     return set()

@@ -34,7 +34,7 @@ PathLike = str | Path
 
 TRACERS = ("hopcast", "scorep", "dumpi")
 FORMATS = ("hop", "dumpi", "otf2", "parquet", "perfetto", "goal")
-_FORMAT_OF_SUFFIX = {f".{name}": name for name in FORMATS} | {".json": "perfetto"}
+_FORMAT_OF_SUFFIX = {f".{name}": name for name in FORMATS} | {".json": "perfetto", "": "hop"}
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,9 @@ def convert(
     from hopcast.convert.importing import import_run
     from hopcast.convert.timing import summarize
 
-    to = to or _FORMAT_OF_SUFFIX.get(Path(output).suffix.lower(), "hop")
+    to = to or _FORMAT_OF_SUFFIX.get(Path(output).suffix.lower())
+    if to is None:
+        raise HopcastError(f"the suffix of {output} names no format; --to takes one of {FORMATS}")
     if (
         to not in FORMATS
         or timing not in {"exact", "summary"}
@@ -144,6 +146,8 @@ def convert(
                 )
             for approximation in sorted(_writer(to, lowered)(opened, new)) if to != "hop" else ():
                 log.warning("In %s, %s.", output, approximation)
+            if to != "hop" and opened.info.warnings:
+                log.warning("%s cannot hold the warnings about %s; pass them on.", output, trace)
             return opened.info
 
 

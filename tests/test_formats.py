@@ -153,6 +153,16 @@ def test_events_are_selected_by_rank_and_phase():
         api.events(trace, ranks=[8])
 
 
+@pytest.mark.parametrize("phase", ["startup", "loop", "shutdown"])
+def test_selected_events_keep_their_start_times(phase):
+    trace = example_traces("mitgcm")[0]
+    whole = api.events(trace, ranks=[3]).read_all()["start_ns"].to_pylist()
+    part = api.events(trace, ranks=[3], phase=phase).read_all()["start_ns"].to_pylist()
+    first = whole.index(part[0])
+    assert part == whole[first : first + len(part)]
+    assert (first == 0) == (phase == "startup")
+
+
 def test_summary_timing_keeps_each_ranks_computation_and_does_not_grow(record, fresh):
     def noisy(steps):
         def program(rank):

@@ -22,13 +22,18 @@ using Approximations = std::set<std::string>;
 class Timeline {
  public:
   Timeline(const Trace& trace, Rank rank, std::int64_t origin, const Slice& slice = {})
-      : stop(origin), cursor_(trace, rank, slice) {}
+      : stop(origin),
+        cursor_(trace, rank, slice),
+        skipped_(trace, rank, {}, field_set(Field::gap, Field::duration)),
+        is_whole_(slice.phase == Phase::all) {}
 
   bool next() {
     if (!cursor_.next(call)) return false;
-    start = stop + call[Field::gap];
-    stop = start + call[Field::duration];
-    if (stop > INT64_MAX / 2) Trace::damaged("its times add up to centuries");
+    // The calls outside a slice took time too.
+    for (Call other;
+         !is_whole_ && skipped_.next(other) && skipped_.calls_read() < cursor_.calls_read();)
+      pass(other);
+    pass(call);
     return true;
   }
 
@@ -37,7 +42,15 @@ class Timeline {
   std::int64_t stop;
 
  private:
+  void pass(const Call& passed) {
+    start = stop + passed[Field::gap];
+    stop = start + passed[Field::duration];
+    if (stop > INT64_MAX / 2) Trace::damaged("its times add up to centuries");
+  }
+
   Cursor cursor_;
+  Cursor skipped_;
+  bool is_whole_;
 };
 
 // Writes PREFIX.meta and PREFIX-RANK.bin, with each call as its nearest DUMPI record.
