@@ -23,6 +23,7 @@ from hopcast.programs import output_of
 
 REPEATS = 5
 APPLICATION_REPEATS = 9
+CROWDED = "hopcast, by processor time"
 HERE = Path(__file__).parent
 MPI = find_local_mpi()
 
@@ -34,14 +35,9 @@ def untraced(program: Path, _: Path) -> list[str]:
     return ["env", str(program)]
 
 
-def hopcast(*settings: str) -> Wrap:
-    library = tracer_for(MPI.mpicc).shared
-
-    def wrap(program: Path, folder: Path) -> list[str]:
-        variables = tracing_environment(library, Recording(folder))
-        return ["env", *settings, *(f"{k}={v}" for k, v in variables.items()), str(program)]
-
-    return wrap
+def hopcast(program: Path, folder: Path) -> list[str]:
+    variables = tracing_environment(tracer_for(MPI.mpicc).shared, Recording(folder))
+    return ["env", *(f"{name}={value}" for name, value in variables.items()), str(program)]
 
 
 def eztrace(program: Path, folder: Path) -> list[str]:
@@ -56,34 +52,32 @@ def launcher(ranks: int) -> list[str]:
     return [str(MPI.mpiexec), *["--allow-run-as-root"] * (os.geteuid() == 0), "-n", str(ranks)]
 
 
-def ns_a_call(wrap: Wrap, program: Path) -> float:
+def ns_a_call(wrap: Wrap, program: Path, crowded: bool) -> float:
+    start = ["taskset", "-c", "0", *MPI.launcher(2)] if crowded else launcher(1)
     with tempfile.TemporaryDirectory() as folder:
-        _, output = timed([*launcher(1), *wrap(program, Path(folder))], cwd=Path(folder))
-    return float(re.findall(r"ns (\S+)", output)[0])
+        _, output = timed([*start, *wrap(program, Path(folder))], cwd=Path(folder))
+    return max(map(float, re.findall(r"ns (\S+)", output)))
+
+
+def ns_added(wrap: Wrap, program: Path, crowded: bool) -> float:
+    return statistics.median(
+        ns_a_call(wrap, program, crowded) - ns_a_call(untraced, program, crowded)
+        for _ in range(REPEATS)
+    )
 
 
 def compare_calls(folder: Path) -> None:
     in_c, in_fortran = MPI.compile(HERE / "calls.c", folder / "c"), folder / "fortran"
     output_of([MPI.mpicc.with_name("mpif90"), "-O2", HERE / "calls.f90", "-o", in_fortran])
-    wraps = {
-        "none": untraced,
-        "hopcast": hopcast(),
-        "hopcast, processor time": hopcast("HOPCAST_CLOCK=cpu"),
-        "EZTrace": eztrace,
-    }
+    wraps = {"EZTrace": eztrace, "hopcast": hopcast, CROWDED: hopcast}
     if shutil.which("scorep-preload-init"):
         wraps["Score-P"] = peer("scorep")
     if find_libdumpi():
         wraps["DUMPI"] = peer("dumpi")
-    rounds = [
-        {name: [ns_a_call(wrap, p) for p in (in_c, in_fortran)] for name, wrap in wraps.items()}
-        for _ in range(REPEATS)
-    ]
     added = {
-        name: [statistics.median(r[name][i] - r["none"][i] for r in rounds) for i in (0, 1)]
-        for name in wraps
+        name: [ns_added(wrap, program, name == CROWDED) for program in (in_c, in_fortran)]
+        for name, wrap in wraps.items()
     }
-    del added["none"]
     print_header("tracer", "added, C", "of EZTrace's", "added, Fortran", "of EZTrace's")
     for name, costs in added.items():
         pairs = zip(costs, added["EZTrace"], strict=True)
@@ -94,7 +88,7 @@ def compare_application(program: Path) -> None:
     plain, traced = [], []
     for _ in range(APPLICATION_REPEATS):
         with tempfile.TemporaryDirectory() as folder:
-            for wrap, times in ((untraced, plain), (hopcast(), traced)):
+            for wrap, times in ((untraced, plain), (hopcast, traced)):
                 words = [*launcher(2), *wrap(program, Path(folder))]
                 times.append(timed(words, cwd=program.parent)[0])
             calls = api.info(folder).calls

@@ -7,6 +7,7 @@
 
 #include "capture/tracer/stream.h"
 
+// NOLINTNEXTLINE(misc-redundant-expression): some MPI builds make them differ
 _Static_assert(sizeof(MPI_Fint) == sizeof(int), "Fortran's INTEGER must be C's int");
 
 // MPICH's mpi_f08 differs from all other Fortran: it passes buffers by descriptor.
@@ -71,6 +72,7 @@ HOT bool is_in_place(const void* buffer, enum Language language) {
 
 // A wildcard's sender and a message's size are known from the status alone.
 SHARED bool provide_statuses(struct Stream* s, struct Handles* statuses, int count) {
+  // NOLINTNEXTLINE(misc-redundant-expression): the two constants need not be equal
   const bool ignored = statuses->language == C ? statuses->first == MPI_STATUS_IGNORE ||
                                                      statuses->first == MPI_STATUSES_IGNORE
                                                : hopcast_fortran_ignores_status(statuses->first);

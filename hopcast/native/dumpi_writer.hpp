@@ -47,8 +47,7 @@ class Writer {
   void record(std::uint16_t function, std::int64_t start, std::int64_t stop,
               std::initializer_list<Value> arguments = {}) {
     constexpr std::int64_t kSecond = 1000000000;
-    if (stop / kSecond > UINT16_MAX)
-      refuse("DUMPI cannot hold more than 18 hours of a run");
+    if (stop / kSecond > UINT16_MAX) refuse("DUMPI cannot hold more than 18 hours of a run");
     if (buffer_.size() > kBufferBytes) flush();
     ++counts_[function];
     ++counts_.back();
