@@ -18,8 +18,9 @@ from hopcast.errors import HopcastError
 log = logging.getLogger(__name__)
 
 # Open MPI passes a variable to other nodes only if told to, and its two ways to tell it, -x and
-# mca_base_env_list, exclude each other. A fork agent works beside either.
-_FORK_AGENT = "OMPI_MCA_orte_fork_agent"
+# mca_base_env_list, exclude each other. A fork agent works beside either. Open MPI 5 launches
+# through PRRTE, which has its own name for one; each version ignores the other's.
+_FORK_AGENTS = {"OMPI_MCA_": "orte_fork_agent", "PRTE_MCA_": "odls_base_exec_agent"}
 _FORK_AGENT_SCRIPT = Path(__file__).parent / "fork_agent.sh"
 _BASH = Path("/bin/bash")
 _LISTS = {"ASAN_OPTIONS", "LD_LIBRARY_PATH", "LD_PRELOAD"}
@@ -45,19 +46,27 @@ class Recording:
         return self.raw if any(self.raw.glob("*.raw")) else None
 
 
-def _users_fork_agent() -> str:
-    """Ours would override one that is set in a parameter file."""
-    if _FORK_AGENT in os.environ:
-        return os.environ[_FORK_AGENT]
-    prefix = Path(shutil.which("ompi_info") or "/usr/bin/ompi_info").parent.parent
+def _parameter_files(project: str) -> list[str]:
+    """In order of precedence."""
+    home = os.environ.get("HOME", "")
+    etc = Path(shutil.which("ompi_info") or "/usr/bin/ompi_info").parent.parent / "etc"
+    if project == "PRTE_MCA_":
+        return [f"{home}/.prte/mca-params.conf", f"{etc}/prte-mca-params.conf"]
     usual = (
-        f"{os.environ.get('HOME', '')}/.openmpi/mca-params.conf,"
-        f"{prefix}/etc/openmpi-mca-params.conf,/etc/openmpi/openmpi-mca-params.conf"
+        f"{home}/.openmpi/mca-params.conf,"
+        f"{etc}/openmpi-mca-params.conf,/etc/openmpi/openmpi-mca-params.conf"
     )
-    for name in os.environ.get("OMPI_MCA_mca_base_param_files", usual).split(","):  # noqa: SIM112
+    return os.environ.get(f"{project}mca_base_param_files", usual).split(",")
+
+
+def _users_fork_agent(project: str, parameter: str) -> str:
+    """Ours would override one that is set in a parameter file."""
+    if project + parameter in os.environ:
+        return os.environ[project + parameter]
+    for name in _parameter_files(project):
         with suppress(OSError):
             text = Path(name).read_text(encoding="utf-8", errors="replace")
-            if agents := re.findall(r"(?m)^\s*orte_fork_agent[ \t]*=(.*)", text):
+            if agents := re.findall(rf"(?m)^\s*{parameter}[ \t]*=(.*)", text):
                 return str(agents[-1]).strip()
     return ""
 
@@ -77,7 +86,19 @@ def _for_open_mpi(additions: dict[str, str], folders: Sequence[Path]) -> dict[st
         agent = copy.replace(plain[0] / copy.name)
     carried = {f"OMPI_HOPCAST_{name}": value for name, value in additions.items()}
     # With -p, bash reads no start-up file.
-    return carried | {_FORK_AGENT: f"{_BASH} -p {agent} {_users_fork_agent()}".strip()}
+    return carried | {
+        project + parameter: f"{_BASH} -p {agent} {_users_fork_agent(project, parameter)}".strip()
+        for project, parameter in _FORK_AGENTS.items()
+    }
+
+
+def _for_slurm(additions: dict[str, str]) -> dict[str, str]:
+    """In a job submitted with --export, srun passes on only the variables listed there."""
+    listed = os.environ.get("SLURM_EXPORT_ENV", "ALL")
+    if "ALL" in listed.upper().split(","):
+        return {}
+    kept = [] if listed.upper() in {"", "NONE"} else [listed]
+    return {"SLURM_EXPORT_ENV": ",".join([*kept, *additions])}
 
 
 def tracing_environment(library: Path | None, recording: Recording) -> dict[str, str]:
@@ -101,7 +122,7 @@ def tracing_environment(library: Path | None, recording: Recording) -> dict[str,
         for name in sorted(_LISTS & additions.keys())
         if os.environ.get(name)
     }
-    return additions | extended | _for_open_mpi(additions, shared_folders)
+    return additions | extended | _for_open_mpi(additions, shared_folders) | _for_slurm(additions)
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from jobs import HOPCAST, Job, build, named_mpi, require, run
 
 from hopcast import api
+from hopcast.capture.launch import Recording, tracing_environment
 from hopcast.trace import Trace
 
 ADDRESSES = ["10.99.0.1", "10.99.0.2"]
@@ -75,3 +77,29 @@ def test_the_tracer_reaches_another_host_and_its_clock_is_aligned(library, login
     assert (info.messages, info.origin["hosts"], info.partial) == (60, 2, False)
     assert Trace(job.trace).columns["ranks.start"].max() < 10**9
     assert not list((tmp_path / "scratch").iterdir())
+
+
+@pytest.mark.parametrize("own_agent_in", ["environment", "file"])
+def test_open_mpi_5_gets_an_agent_that_runs_the_users(own_agent_in, monkeypatch, tmp_path):
+    """As PRRTE starts a rank on another host: through the agent, with only the OMPI_ variables."""
+    agent = "PRTE_MCA_odls_base_exec_agent"
+    monkeypatch.setenv("HOME", str(tmp_path))
+    if own_agent_in == "environment":
+        monkeypatch.setenv(agent, "env WORD=kept")
+    else:
+        (tmp_path / ".prte").mkdir()
+        (tmp_path / ".prte/mca-params.conf").write_text("odls_base_exec_agent = env WORD=kept\n")
+    variables = tracing_environment(Path("libm.so.6"), Recording(tmp_path))
+    passed = {name: value for name, value in variables.items() if name.startswith("OMPI_")}
+    rank = ["printenv", "WORD", "LD_PRELOAD", "HOPCAST_RAW"]
+    done = run([*variables[agent].split(), *rank], tmp_path, env=passed | {"PATH": os.defpath})
+    assert done.stdout.splitlines() == ["kept", "libm.so.6", str(tmp_path)]
+
+
+@pytest.mark.parametrize(
+    ("listed", "extended"),
+    [("NONE", "HOPCAST_RAW"), ("A,B=1", "A,B=1,HOPCAST_RAW"), ("ALL,B=1", None)],
+)
+def test_srun_is_told_to_pass_on_the_tracers_variables(listed, extended, monkeypatch, tmp_path):
+    monkeypatch.setenv("SLURM_EXPORT_ENV", listed)
+    assert tracing_environment(None, Recording(tmp_path)).get("SLURM_EXPORT_ENV") == extended
