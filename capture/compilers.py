@@ -38,11 +38,11 @@ def linked_libraries(program: str | Path) -> dict[str, Path]:
     return {soname: Path(path) for soname, path in _MPI_LIBRARY.findall(listing)}
 
 
-def _libraries_of(mpicc: Path) -> set[str]:
+def _libraries_of(mpicc: Path) -> dict[str, Path]:
     with tempfile.TemporaryDirectory() as work:
         probe = Path(work) / "probe"
         output_of([mpicc, "-x", "c", "-", "-x", "none", "-o", probe], stdin=_PROBE)
-        return set(linked_libraries(probe))
+        return linked_libraries(probe)
 
 
 def _programs(command: Sequence[str]) -> Iterator[str]:
@@ -133,9 +133,16 @@ def find_mpicc(command: Sequence[str], chosen: str | Path | None = None) -> Path
         raise HopcastError(f"there is no program {chosen}; --mpicc takes your MPI's C compiler")
     if not candidates:
         raise HopcastError("there is no mpicc on PATH; load your MPI or name it with --mpicc")
+    # Open MPI 4 and 5 share a soname but not their functions, so the very same files come first.
+    same_soname = []
     for mpicc in candidates:
-        if not libraries or libraries.keys() <= _libraries_of(mpicc):
-            return mpicc
+        its = _libraries_of(mpicc) if libraries else {}
+        if libraries.keys() <= its.keys():
+            if all(path.resolve() == its[soname].resolve() for soname, path in libraries.items()):
+                return mpicc
+            same_soname.append(mpicc)
+    if same_soname:
+        return same_soname[0]
     uses = " and ".join(f"{name} uses {', '.join(found)}" for name, found in linked.items())
     raise HopcastError(
         f"{uses}, but {candidates[0]} belongs to another MPI, and a tracer built with it would "

@@ -212,7 +212,8 @@ def capture(
     if described is None:
         raise CaptureFailedError(
             "nothing was recorded: no process called MPI_Init through a shared MPI library. "
-            "For a statically linked program, see `hopcast tracer --help`",
+            "For a statically linked program, see `hopcast tracer --help`; with srun, "
+            "--export must include ALL",
             status,
         )
     return Capture(status, described)

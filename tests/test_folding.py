@@ -89,6 +89,39 @@ def test_phases_and_steps_partition_the_calls_with_their_own_times(record):
     assert rows(path, steps=2)["gap"].sum() == 4 * 2 * 1000
 
 
+def test_set_up_before_the_first_step_is_start_up(record):
+    def program(rank):
+        rank.compute(500_000)
+        for _ in range(5):
+            rank.compute(10_000)
+            rank.collective("barrier")
+
+    path = record(1, program)
+    times = [api.replay(path, "torus", phase=phase).time_s for phase in ("startup", "loop")]
+    assert times == pytest.approx([500e-6, 50e-6])
+
+
+def test_a_set_up_loop_is_not_taken_for_the_steps(record):
+    def program(rank):
+        for first_site, calls in ((0, 6), (10, 5)):
+            for _ in range(3):
+                for site in range(first_site, first_site + calls):
+                    rank.collective("barrier", site=site)
+
+    assert api.events(record(2, program), ranks=[0], phase="loop").read_all().num_rows == 3 * 5
+
+
+def test_ranks_that_stop_in_different_steps_keep_their_step_loop(record):
+    def program(rank):
+        for _ in range(50 + rank.rank):
+            rank.compute(1000)
+            rank.isend(1 - rank.rank, 8)
+            rank.recv(1 - rank.rank)
+
+    info = api.info(record(2, program, finalize=False))
+    assert (info.partial, info.steps) == (True, 50)
+
+
 def test_a_loop_whose_messages_cross_its_steps_is_not_the_step_loop(record):
     def lagging(rank):
         if rank.rank == 0:

@@ -97,6 +97,20 @@ def test_waitany_completes_in_simulated_order_unless_told_otherwise(nanoseconds)
     assert nanoseconds(collector, slow, quick, recorded_order=True) == 21_001 + 10_000
 
 
+@pytest.mark.parametrize(("peer", "expected"), [(None, 26_001), (1, 31_001)])
+def test_only_a_real_message_between_waitanys_fixes_their_order(nanoseconds, peer, expected):
+    def collector(rank):
+        first, second = rank.irecv(1), rank.irecv(2)
+        rank.wait_any(first)
+        rank.compute(5000)
+        rank.send(peer, 0)
+        rank.wait_any(second)
+        rank.compute(5000)
+
+    slow = steps(20_000, lambda r: r.send(0, 10), *[recv] * (peer is not None))
+    assert nanoseconds(collector, slow, steps(lambda r: r.send(0, 10))) == expected
+
+
 def test_a_flush_waits_for_one_sided_transfers(nanoseconds):
     def origin(size, reply):
         return steps(lambda r: r.access(1, size, reply), lambda r: r.collective("flush"))

@@ -71,6 +71,7 @@ class Interpreter {
   // becomes a start and a wait, so the merged order cannot deadlock.
   void read_several(std::vector<Thread>& threads) {
     std::vector<Thread*> live;
+    live.reserve(threads.size());
     for (Thread& thread : threads) live.push_back(&thread);
     while (!live.empty()) {
       const auto first = std::ranges::min_element(live, {}, &Thread::next_event);

@@ -32,7 +32,8 @@ std::map<std::int64_t, Choice> outermost_loops(const Trace& trace, Rank rank, st
     }
     if (call.action == Action::loop) continue;
     ++total;
-    if (trips >= 2 && ++current.calls > loops[trips].calls) loops[trips] = current;
+    // Set-up comes first, so of two loops that are about as busy, the later has the steps.
+    if (trips >= 2 && 2 * ++current.calls > loops[trips].calls) loops[trips] = current;
   }
   return loops;
 }
@@ -93,6 +94,7 @@ Values find_step_loops(const Trace& trace, bool cut_short) {
   std::ranges::stable_sort(candidates, std::greater{}, &Candidate::calls);
   candidates.resize(std::min(candidates.size(), kMostCandidates));
   for (const Candidate& candidate : candidates) {
+    if (2 * candidate.calls < candidates[0].calls) break;  // no steps are better than wrong ones
     if (steps_are_separate(trace, candidate.loops, candidate.trips, cut_short))
       return candidate.loops;
   }

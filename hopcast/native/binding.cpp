@@ -14,6 +14,7 @@ OutputArray to_numpy(Values values) {
   return OutputArray(kept.data(), {kept.size()}, owner);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): each column is moved from
 OutputColumns to_numpy(Columns columns) {
   OutputColumns arrays;
   for (auto& [name, values] : columns) arrays.emplace(name, to_numpy(std::move(values)));

@@ -119,9 +119,9 @@ void burst(const Collective& c, Round& round) {
     }
   }
   if (c.action == Action::alltoallv) {
-    std::ranges::rotate(round.sends, std::ranges::find_if(round.sends, [&](const auto& send) {
-                          return send.peer > c.me;
-                        }));
+    const auto first =
+        std::ranges::find_if(round.sends, [&](const auto& send) { return send.peer > c.me; });
+    std::rotate(round.sends.begin(), first, round.sends.end());
   }
   if (c.root < 0 || c.root == c.me || c.bytes == 0) return;
   if (c.action == Action::gatherv) round.sends.push_back({c.root, c.bytes});
