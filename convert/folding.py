@@ -1,5 +1,7 @@
 """The path from any reader to a trace folder: fold, repair if need be, find the steps, seal."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,11 +23,17 @@ def fold(source: _native.Source, folder: Path) -> _native.Converter:
     with (
         PackedWriter(store.table_path(folder, "gaps")) as gaps,
         PackedWriter(store.table_path(folder, "durations")) as durations,
+        ThreadPoolExecutor(2) as pool,
     ):
+        # One batch is compressed while the next is read.
+        writing: Iterable[None] = ()
         while not converter.done():
             times = converter.advance()
-            gaps.write(times["gaps"])
-            durations.write(times["durations"])
+            list(writing)
+            writing = pool.map(
+                PackedWriter.write, (gaps, durations), (times.pop("gaps"), times.pop("durations"))
+            )
+        list(writing)
     return converter
 
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 
 #include "hopcast/native/census.hpp"
+#include "hopcast/native/cores.hpp"
 
 namespace hopcast {
 namespace {
@@ -38,24 +40,32 @@ std::map<std::int64_t, Choice> outermost_loops(const Trace& trace, Rank rank, st
   return loops;
 }
 
+// One sum for the start-up and one for each step; the shutdown then balances too.
+std::vector<std::uint64_t> imbalance_by_step(const Trace& trace, Rank rank, NodeId loop) {
+  std::vector<std::uint64_t> sums(1);
+  Cursor cursor(trace, rank, {}, kMatchingFields, Loops::report);
+  for (Call call; cursor.next(call) && cursor.node() < trace.nodes()[loop].end;) {
+    if (cursor.node() == loop + 1) sums.push_back(0);
+    if (call.action != Action::loop) sums.back() += imbalance(trace, rank, call);
+  }
+  return sums;
+}
+
 bool steps_are_separate(const Trace& trace, const Values& loops, std::int64_t trips,
                         bool cut_short) {
-  // One sum for the start-up and one for each step; the shutdown then balances too.
   std::vector<std::uint64_t> unmatched(trips + 1);
-  for (Rank rank = 0; rank < trace.ranks(); ++rank) {
+  bool equal_trips = true;
+  std::mutex lock;
+  for_each_in_parallel(trace.ranks(), [&](Rank rank) {
     const auto loop = static_cast<NodeId>(loops[trace.rank(rank).program]);
-    Cursor cursor(trace, rank, {}, kMatchingFields, Loops::report);
-    std::int64_t part = 0;
-    for (Call call; cursor.next(call) && cursor.node() < trace.nodes()[loop].end;) {
-      if (cursor.node() == loop) {
-        if (call[Field::trips] != trips && !cut_short) return false;
-        unmatched.resize(std::min<std::size_t>(unmatched.size(), call[Field::trips] + 1));
-      }
-      if (cursor.node() == loop + 1 && ++part == std::ssize(unmatched)) break;
-      if (call.action != Action::loop) unmatched[part] += imbalance(trace, rank, call);
-    }
-  }
-  return std::ranges::all_of(unmatched, [](std::uint64_t sum) { return sum == 0; });
+    const std::vector<std::uint64_t> own = imbalance_by_step(trace, rank, loop);
+    const std::lock_guard guard(lock);
+    equal_trips &= std::ssize(own) == trips + 1;
+    unmatched.resize(std::min(unmatched.size(), own.size()));
+    for (std::size_t part = 0; part < unmatched.size(); ++part) unmatched[part] += own[part];
+  });
+  return (equal_trips || cut_short) &&
+         std::ranges::all_of(unmatched, [](std::uint64_t sum) { return sum == 0; });
 }
 
 }  // namespace

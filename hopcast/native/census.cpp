@@ -1,7 +1,9 @@
 #include "hopcast/native/census.hpp"
 
 #include <map>
+#include <mutex>
 
+#include "hopcast/native/cores.hpp"
 #include "hopcast/native/hash.hpp"
 
 namespace hopcast {
@@ -35,9 +37,12 @@ std::uint64_t imbalance(const Trace& trace, Rank rank, const Call& call) {
 }
 
 Census take_census(const Trace& trace, const Slice& slice) {
-  Census census;
-  std::uint64_t unmatched = 0;
-  for (Rank rank = 0; rank < trace.ranks(); ++rank) {
+  Census all;
+  std::uint64_t all_unmatched = 0;
+  std::mutex lock;
+  for_each_in_parallel(trace.ranks(), [&](Rank rank) {
+    Census census;
+    std::uint64_t unmatched = 0;
     Cursor cursor(trace, rank, slice, kMatchingFields | field_set(Field::bytes), Loops::collapse);
     for (Call call; cursor.next(call);) {
       const std::int64_t weight = cursor.weight();
@@ -49,9 +54,14 @@ Census take_census(const Trace& trace, const Slice& slice) {
       }
       unmatched += imbalance(trace, rank, call) * weight;
     }
-  }
-  census.balanced = unmatched == 0;
-  return census;
+    const std::lock_guard guard(lock);
+    for (const auto total :
+         {&Census::calls, &Census::collectives, &Census::messages, &Census::bytes})
+      accumulate(all.*total, census.*total, 1);
+    all_unmatched += unmatched;
+  });
+  all.balanced = all_unmatched == 0;
+  return all;
 }
 
 std::int64_t count_steps(const Trace& trace) {

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 #include <vector>
 
@@ -26,6 +27,15 @@ void on_every_core(const Work& work) {
   }
   work();
   for (std::future<void>& other : others) other.get();
+}
+
+// Runs `work(i)` for each i below `count`, in any order.
+template <typename Index, typename Work>
+void for_each_in_parallel(Index count, const Work& work) {
+  std::atomic<Index> next = 0;
+  on_every_core([&] {
+    for (Index i = next++; i < count; i = next++) work(i);
+  });
 }
 
 }  // namespace hopcast

@@ -80,8 +80,12 @@ class File {
     void operator()(const std::uint8_t* data) const;
   };
 
+  // Apart from take(), so that take() is small enough to inline.
+  [[noreturn, gnu::noinline]] void cut_short() const {
+    damaged("it ends in the middle of a record");
+  }
   const std::uint8_t* take(std::uint64_t bytes) {
-    if (bytes > size_ - position_) damaged("it ends in the middle of a record");
+    if (bytes > size_ - position_) cut_short();
     return data_.get() + std::exchange(position_, position_ + bytes);
   }
   template <typename Integer>

@@ -1,7 +1,5 @@
 #include "convert/native/dumpi/source.hpp"
 
-#include <atomic>
-
 #include "convert/native/dumpi/reader.hpp"
 #include "hopcast/native/cores.hpp"
 #include "hopcast/native/error.hpp"
@@ -24,12 +22,8 @@ bool shared_cores(const std::vector<dumpi::Survey>& surveys) {
 DumpiSource::DumpiSource(std::vector<std::string> paths, Functions functions,
                          const std::string& clock)
     : paths_(std::move(paths)), functions_(std::move(functions)), surveys_(paths_.size()) {
-  std::atomic<std::size_t> next = 0;
-  on_every_core([&] {
-    for (std::size_t rank = next++; rank < paths_.size(); rank = next++) {
-      surveys_[rank] = dumpi::survey(paths_[rank]);
-    }
-  });
+  for_each_in_parallel(paths_.size(),
+                       [&](std::size_t rank) { surveys_[rank] = dumpi::survey(paths_[rank]); });
   std::uint8_t contents = 0xff;
   for (const dumpi::Survey& survey : surveys_) contents &= survey.contents;
   const bool has_wall = (contents & dumpi::kHasWallTime) != 0;
