@@ -12,7 +12,15 @@ find_package(Threads REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   hopcast/native/*.cpp convert/native/*.cpp replay/native/*.cpp)
 
-nanobind_add_module(_native NOMINSIZE NOSTRIP LTO NB_SUPPRESS_WARNINGS ${sources})
+option(HOPCAST_SANITIZE "Build with AddressSanitizer and UBSan, for tests/fuzz_readers.py" OFF)
+if(HOPCAST_SANITIZE)
+  add_compile_options(-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined,float-cast-overflow)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  set(lto LTO)
+endif()
+
+nanobind_add_module(_native NOMINSIZE NOSTRIP ${lto} NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_native PRIVATE Threads::Threads)
 target_compile_options(_native PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
