@@ -208,10 +208,13 @@ class Builder {
       arrival.key = call.scalars[1];
       arrival.second = false;
     } else if (call.label == label("Cart_sub") && shared.shape.size() == call.array.size()) {
+      // The colour is the rank's index with the kept axes at zero, so no shape can overflow it.
       std::int64_t rest = parent.index;
-      for (std::size_t axis = shared.shape.size(); axis-- > 0;) {
+      std::int64_t stride = 1;
+      for (std::size_t axis = shared.shape.size(); rest > 0 && axis-- > 0;) {
         const std::int64_t extent = std::max<std::int64_t>(shared.shape[axis], 1);
-        if (call.array[axis] == 0) arrival.colour = arrival.colour * extent + rest % extent;
+        if (call.array[axis] == 0) arrival.colour += rest % extent * stride;
+        stride *= extent;
         rest /= extent;
       }
     }
@@ -228,8 +231,12 @@ class Builder {
     meetings_.erase(meeting);
     std::ranges::sort(arrivals);
     if (scope < 0) ++assumed_;
-    if (current(arrival.rank).label == label("Intercomm_create")) {
-      connect(std::move(arrivals));
+    const auto connecting = std::ranges::count_if(arrivals, [&](const Arrival& a) {
+      return current(a.rank).label == label("Intercomm_create");
+    });
+    if (connecting > 0) {
+      // In a damaged trace the others may be in another call; then all are left waiting.
+      if (connecting == std::ssize(arrivals)) connect(std::move(arrivals));
       return false;
     }
     for (auto first = arrivals.begin(); first != arrivals.end();) {
