@@ -405,7 +405,9 @@ void Reader::synchronize_group(Ref window, Ref group) {
     return;
   }
   const Definitions& definitions = context_.definitions;
-  if (record.communicator == kUnknown || !definitions.groups.contains(group)) return;
+  const bool known =
+      record.has(RAW_COLLECTIVE) && record.communicator < definitions.communicators.size();
+  if (!known || !definitions.groups.contains(group)) return;
   const Values& members = definitions.communicators[record.communicator].ranks;
   record.add(direction);
   Values& list = direction == RAW_OUTGOING ? record.outgoing : record.incoming;
