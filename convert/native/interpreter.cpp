@@ -7,6 +7,7 @@ namespace hopcast {
 namespace {
 
 constexpr std::size_t kMeetingsKept = 64;
+constexpr std::int64_t kLongestRun = std::int64_t{1} << 60;  // ns
 
 // A gap is as uncertain as the tracer's own cost, so it takes several times that to be trusted.
 constexpr double kTrustedGapInCosts = 5;
@@ -153,6 +154,10 @@ class Interpreter {
     call[Field::gap] = gap + std::exchange(unspent_gap_, 0);
     call[Field::duration] = duration + std::exchange(unspent_duration_, 0);
     accounted_ += gap + duration;
+    if (std::max(call[Field::gap], call[Field::duration]) >= kMaxNanoseconds ||
+        accounted_ > kLongestRun) {
+      reader_->damaged("a time is impossibly long");
+    }
     report_.end = end;
     report_.computed += gap;
     if (static_cast<double>(gap) < trusted_gap_) report_.computed_in_short_gaps += gap;
@@ -189,7 +194,12 @@ class Interpreter {
   }
 
   std::int64_t peer_list(const Known& known, Values list) {
-    for (std::size_t i = 0; i < list.size(); i += 2) list[i] = index_among_peers(known, list[i]);
+    std::int64_t total = 0;
+    for (std::size_t i = 0; i < list.size(); i += 2) {
+      list[i] = index_among_peers(known, list[i]);
+      total += list[i + 1];
+      if (total >= kMaxBytes) reader_->damaged("a collective is impossibly large");
+    }
     return log_.list(list);
   }
 
@@ -226,6 +236,7 @@ class Interpreter {
       return code < RAW_FIRST_PEER ? kAny : static_cast<std::int64_t>(code) - RAW_FIRST_PEER;
     };
     if (record.has(RAW_SEND) && record.sent.peer != RAW_NO_PEER) {
+      if (record.sent.peer == RAW_ANY) reader_->damaged("a send's destination is a wildcard");
       call[Field::destination] = peer(*known, record.sent.peer);
       call[Field::tag] = tag(record.sent.tag);
       call[Field::bytes] = record.sent.bytes;

@@ -58,6 +58,7 @@ std::string RawStream::text() {
   if (length > kLongestText) damaged("a name is too long");
   std::string value(length, ' ');
   for (char& letter : value) letter = static_cast<char>(byte());
+  if (!exhausted_ && value.find('\0') != std::string::npos) damaged("a name holds a null byte");
   return value;
 }
 

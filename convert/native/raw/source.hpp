@@ -34,6 +34,9 @@ class RawSource final : public RecordSource {
     report.stop = files_.stop_reason(rank);
     report.process = read_process(streams.at(0));
     if (report.process.ranks != ranks()) refuse_several_runs();
+    if (report.process.world == report.process.self) {
+      streams[0].damaged("MPI_COMM_WORLD and MPI_COMM_SELF have one handle");
+    }
     Readers readers;
     for (RawStream& stream : streams) {
       readers.push_back(std::make_unique<RawDecoder>(std::move(stream), report.process));
