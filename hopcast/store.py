@@ -63,8 +63,11 @@ def read_table(folder: Path, name: str, expected: dict[str, int]) -> pa.Table:
     data = path.read_bytes()
     if zlib.crc32(data) != expected.get(name):
         raise HopcastError(f"{path} is damaged: its checksum is not the one in the manifest")
-    table = pa.ipc.open_file(data).read_all()
-    table.validate(full=True)
+    try:
+        table = pa.ipc.open_file(data).read_all()
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise HopcastError(f"{path} is damaged: {error}") from error
     return table
 
 

@@ -87,7 +87,10 @@ class Trace:
 
     @cached_property
     def sites(self) -> pa.Table:
-        return store.read_table(self.folder, "sites", self._checksums)
+        table = store.read_table(self.folder, "sites", self._checksums)
+        if set(table.schema) != set(SITE_SCHEMA):
+            raise HopcastError(f"{self.folder} is damaged: its sites have the wrong columns")
+        return table
 
     @cached_property
     def site_names(self) -> list[str]:
