@@ -49,23 +49,24 @@ class Calendar {
   std::size_t advance(const Handler& handle) {
     if (!take_next_window()) return 0;
     // Chain each place's events together, from its last to its first.
-    previous_.resize(batch_.size() + 1);
-    for (std::uint32_t i = 0; i < batch_.size(); ++i) {
-      previous_[i + 1] = std::exchange(last_at_[batch_[i].place], i + 1);
+    // The places are listed without a branch, which could not be predicted.
+    if (previous_.size() <= batch_.size()) {
+      previous_.resize(batch_.size() + 1);
+      places_.resize(batch_.size() + 1);
     }
+    std::size_t places = 0;
     for (std::uint32_t i = 0; i < batch_.size(); ++i) {
-      subjects_.prefetch(batch_[std::min(i + kPrefetchDistance, batch_.size() - 1)].subject);
-      if (previous_[i + 1] != 0) continue;
-      place_ = batch_[i].place;
-      const std::uint32_t last = std::exchange(last_at_[place_], 0);
-      if (last == i + 1) {
-        now_ = batch_[i].time;
-        handle(batch_[i]);
-      } else {
-        for (std::uint32_t at = last; at != 0; at = previous_[at])
-          agenda_.push_back(batch_[at - 1]);
-        std::sort(agenda_.begin(), agenda_.end(), later());
-      }
+      subjects_.prefetch(batch_[i].subject);
+      const std::uint32_t previous = std::exchange(last_at_[batch_[i].place], i + 1);
+      previous_[i + 1] = previous;
+      places_[places] = batch_[i].place;
+      places += previous == 0 ? 1 : 0;
+    }
+    for (std::size_t i = 0; i < places; ++i) {
+      place_ = places_[i];
+      for (std::uint32_t at = std::exchange(last_at_[place_], 0); at != 0; at = previous_[at])
+        agenda_.push_back(batch_[at - 1]);
+      sort_agenda();
       while (!agenda_.empty()) {
         const Event event = agenda_.back();
         agenda_.pop_back();
@@ -81,7 +82,7 @@ class Calendar {
   static constexpr int kSlotBits = 10;
   static constexpr std::size_t kSlots = 1U << kSlotBits;
   static constexpr int kLevels = (64 + kSlotBits - 1) / kSlotBits;
-  static constexpr std::size_t kPrefetchDistance = 12;
+  static constexpr std::size_t kFewEvents = 32;
   static constexpr Place kNowhere = UINT32_MAX;
 
   struct Wheel {
@@ -94,6 +95,15 @@ class Calendar {
     return [this](const Event& a, const Event& b) {
       return a.time != b.time ? a.time > b.time : subjects_.precedes(b.subject, a.subject);
     };
+  }
+
+  // A place has few events, and they were mostly posted in order.
+  void sort_agenda() {
+    if (agenda_.size() > kFewEvents) return std::sort(agenda_.begin(), agenda_.end(), later());
+    for (std::size_t i = 1; i < agenda_.size(); ++i) {
+      for (std::size_t at = i; at > 0 && later()(agenda_[at], agenda_[at - 1]); --at)
+        std::swap(agenda_[at], agenda_[at - 1]);
+    }
   }
 
   [[nodiscard]] std::uint64_t window_of(const Event& event) const {
@@ -161,6 +171,7 @@ class Calendar {
   std::vector<std::vector<Event>> spare_;
   std::vector<Event> batch_;
   std::vector<std::uint32_t> previous_;
+  std::vector<Place> places_;
   ZeroedArray<std::uint32_t> last_at_;
   std::vector<Event> agenda_;  // of the place in hand, latest first
   Subjects subjects_;

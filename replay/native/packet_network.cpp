@@ -137,7 +137,11 @@ inline void PacketNetwork::arrive(Handle id, SwitchId here, Instant now) {
 // As in SNAPPR, a packet that has credits goes ahead of larger ones that lack them.
 inline void PacketNetwork::offer(Handle id, LaneId lane_id, Place place, Instant now) {
   Lane& lane = lanes_[lane_id];
-  collect_credits(lane, now);
+  // Credits are cheaper to collect several at a time, so a whole packet that fits leaves them be.
+  // A lane holds few of those; the credits of short packets could pile up.
+  const std::int64_t bytes = packets_[id].bytes;
+  if (injects(lane_id) || bytes < machine_.packet || lane.spent + bytes > lane_buffer_)
+    collect_credits(lane, now);
   if (try_to_send(id, lane_id, now)) return;
   packets_[id].next = kNone;
   (lane.first_waiting == kNone ? lane.first_waiting : packets_[lane.last_waiting].next) = id;
