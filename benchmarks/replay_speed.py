@@ -1,6 +1,6 @@
 """The packet engine beside SST/macro's SNAPPR, whole process against whole process.
 
-Needs sstmac on PATH and an MPI that can run 36 ranks here. Takes about ten minutes.
+Needs sstmac on PATH and an MPI that can run 36 ranks here. Takes about five minutes.
 """
 
 import json
@@ -70,7 +70,7 @@ def main() -> None:
         folder = Path(scratch)
         cases = [
             ("MITgcm, 128 ranks, 18 steps", mitgcm(folder, 18), 1.0),
-            ("64 KiB halo, 512 ranks, 240 steps", halo(folder, 240), 0.0),
+            ("64 KiB halo, 512 ranks, 280 steps", halo(folder, 280), 0.0),
             ("MITgcm, 128 ranks, 3 steps", mitgcm(folder, 3), 1.0),
         ]
         print_header("trace", "network", "SNAPPR", "hopcast", "ratio", "simulated time")

@@ -1,6 +1,7 @@
 #include "convert/native/assembler.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "hopcast/native/communicator.hpp"
 #include "hopcast/native/error.hpp"
@@ -57,6 +58,15 @@ Values Assembler::store_lists(const FoldedRank& rank) {
   return starts;
 }
 
+std::uint32_t Assembler::store_cycle(const Values& cycle) {
+  const std::uint32_t id = cycles_(cycle);
+  if (id == distinct_entries_.size()) {
+    const std::set<std::int64_t> distinct(cycle.begin(), cycle.end());
+    distinct_entries_.emplace_back(distinct.begin(), distinct.end());
+  }
+  return id;
+}
+
 void Assembler::add(FoldedRank rank) {
   const Values& communicators = communicators_.emplace_back(join_communicators(rank));
   const Values lists = store_lists(rank);
@@ -83,9 +93,43 @@ void Assembler::add(FoldedRank rank) {
   first_calls_.push_back(calls_);
   calls_ += std::ssize(rank.gaps);
 
-  FoldedRank& kept = ranks_.emplace_back();
-  kept.nodes = std::move(rank.nodes);
+  KeptRank& kept = ranks_.emplace_back();
+  for (const FoldedRank::Step& node : rank.nodes) kept.cycles.push_back(store_cycle(node.cycle));
   kept.calls = std::move(rank.calls);
+}
+
+ExpressionId Assembler::encode_series(const std::vector<std::size_t>& members, std::size_t node,
+                                      Field field, ExpressionPool& pool) const {
+  // A series is fixed by its cycle and by the field's value at each distinct entry.
+  Interner<Values, SequenceHash> keys;
+  std::vector<Values> series;
+  std::vector<ValueSpan> views;
+  views.reserve(members.size());
+  bool applies = false;
+  Values key;
+  for (const std::size_t member : members) {
+    const KeptRank& rank = ranks_[member];
+    const auto value = [&](std::int64_t entry) {
+      return field == Field::trips ? entry : rank.calls[entry][field];
+    };
+    const std::uint32_t cycle = rank.cycles[node];
+    key.clear();
+    for (const std::int64_t entry : distinct_entries_[cycle]) {
+      key.push_back(value(entry));
+      applies |= key.back() != kAbsentValues[static_cast<std::size_t>(field)];
+    }
+    const bool varies = std::ranges::adjacent_find(key, std::not_equal_to{}) != key.end();
+    key.push_back(cycle);
+    const std::uint32_t id = keys(key);
+    if (id == series.size()) {
+      const Values& entries = cycles_[cycle];
+      Values& values =
+          series.emplace_back(varies ? entries.size() : std::min<std::size_t>(entries.size(), 1));
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] = value(entries[i]);
+    }
+    views.emplace_back(series[id]);
+  }
+  return applies ? pool.series(views, pool.variable(Operator::member)) : -1;
 }
 
 void Assembler::write_program(const std::vector<std::size_t>& members, ExpressionPool& pool,
@@ -97,36 +141,20 @@ void Assembler::write_program(const std::vector<std::size_t>& members, Expressio
   Values& actions = columns["nodes.action"];
   Values& sites = columns["nodes.site"];
   Values& bodies = columns["nodes.body"];
-  const ExpressionId member = pool.variable(Operator::member);
-  std::vector<Values> series(members.size());
-  std::vector<ValueSpan> views(members.size());
-
-  const auto encode = [&](std::size_t node, Field field) -> ExpressionId {
-    const bool is_loop = ranks_[members[0]].nodes[node].action == Action::loop;
-    if (is_loop != (field == Field::trips)) return -1;
-    if (field == Field::gap) return pool.variable(Operator::recorded_gap);
-    if (field == Field::duration) return pool.variable(Operator::recorded_duration);
-    bool applies = false;
-    for (std::size_t m = 0; m < members.size(); ++m) {
-      const FoldedRank& rank = ranks_[members[m]];
-      series[m].clear();
-      for (const std::int64_t entry : rank.nodes[node].cycle) {
-        series[m].push_back(is_loop ? entry : rank.calls[entry][field]);
-        applies |= series[m].back() != kAbsentValues[static_cast<std::size_t>(field)];
-      }
-      views[m] = series[m];
-    }
-    return applies ? pool.series(views, member) : -1;
-  };
-
-  const std::vector<FoldedRank::Step>& nodes = ranks_[members[0]].nodes;
-  for (std::size_t node = 0; node < nodes.size(); ++node) {
-    actions.push_back(static_cast<std::int64_t>(nodes[node].action));
-    sites.push_back(nodes[node].site);
-    bodies.push_back(nodes[node].body);
-    for (std::size_t f = 0; f < kFieldCount; ++f) {
-      fields[f]->push_back(encode(node, static_cast<Field>(f)));
-    }
+  const Values& shape = shapes_[programs_[members[0]]];
+  for (std::size_t node = 0; 3 * node < shape.size(); ++node) {
+    actions.push_back(shape[3 * node]);
+    sites.push_back(shape[3 * node + 1]);
+    bodies.push_back(shape[3 * node + 2]);
+    const auto encode = [&](Field field) -> ExpressionId {
+      const bool is_loop = static_cast<Action>(actions.back()) == Action::loop;
+      if (is_loop != (field == Field::trips)) return -1;
+      if (field == Field::gap) return pool.variable(Operator::recorded_gap);
+      if (field == Field::duration) return pool.variable(Operator::recorded_duration);
+      return encode_series(members, node, field, pool);
+    };
+    for (std::size_t f = 0; f < kFieldCount; ++f)
+      fields[f]->push_back(encode(static_cast<Field>(f)));
   }
   columns["programs.end"].push_back(std::ssize(actions));
   columns["programs.step_loop"].push_back(-1);

@@ -32,12 +32,23 @@ class Assembler {
     std::int64_t second_group;
   };
 
+  // Ranks of one program mostly repeat each other's cycles, which are therefore kept once.
+  struct KeptRank {
+    std::vector<std::uint32_t> cycles;  // by node
+    std::vector<Call> calls;
+  };
+
+  std::uint32_t store_cycle(const Values& cycle);
+  ExpressionId encode_series(const std::vector<std::size_t>& members, std::size_t node, Field field,
+                             ExpressionPool& pool) const;
   Values join_communicators(const FoldedRank& rank);
   Values store_lists(const FoldedRank& rank);
   void write_program(const std::vector<std::size_t>& members, ExpressionPool& pool,
                      Columns& columns) const;
 
-  std::vector<FoldedRank> ranks_;
+  std::vector<KeptRank> ranks_;
+  Interner<Values, SequenceHash> cycles_;
+  std::vector<Values> distinct_entries_;  // of each cycle
   std::vector<Values> communicators_;
   Values first_calls_;
   std::int64_t calls_ = 0;
