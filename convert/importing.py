@@ -1,5 +1,8 @@
 """Converts the records of a run, from any tracer, and says what they left in doubt."""
 
+import math
+import os
+import socket
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -81,6 +84,14 @@ def _doubts(source: _native.RecordSource, facts: store.Columns) -> list[str]:
             doubts.append(text.format(share, np.median(facts["gap_cost"])))
     if (facts["threads"] > 1).any():
         doubts.append("Several threads of a rank called MPI; replay keeps their captured order.")
+    # Only of the machine that we are on do we know how many cores it has.
+    here = [n for n, host in enumerate(source.hosts()) if host == socket.gethostname()]
+    crowded = np.isin(facts["host"], here).sum() > (os.cpu_count() or math.inf)
+    if crowded and not facts["by_processor_time"].any():
+        doubts.append(
+            "More ranks ran on this machine than it has cores, and the trace has the wall clock: "
+            "time spent descheduled counts as computation, so replay will be too long."
+        )
     if isinstance(source, _native.DumpiSource) and not source.has_times():
         doubts.append("The trace was recorded without a clock, so it has no computation.")
     if isinstance(source, _native.DumpiSource) and source.assumed_communicators():

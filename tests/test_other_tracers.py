@@ -1,5 +1,6 @@
 """Traces that Score-P, DUMPI and EZTrace really wrote."""
 
+import os
 import shutil
 import tarfile
 from collections import Counter
@@ -86,6 +87,9 @@ def test_other_tracers_capture_what_ours_does(tracer, program, ranks, tmp_path):
     ours = api.pairs(capture_whole(launch_line, tmp_path).trace)
     theirs = capture_whole(launch_line, tmp_path, "--tracer", tracer, "--force").trace
     assert api.pairs(theirs) == ours
+    if tracer == "scorep":
+        warned = any("descheduled" in caveat for caveat in api.info(theirs).caveats)
+        assert warned == (ranks > os.cpu_count())
     assert api.replay(theirs, "torus").time_s > 0
     assert [path.name for path in tmp_path.iterdir()] == ["run.hop"]
 
