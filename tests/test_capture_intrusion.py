@@ -110,8 +110,9 @@ def test_address_sanitizer_accepts_the_tracer(one_mpi, tmp_path):
 @pytest.mark.parametrize("flag", ["-fsecond-underscore", "-fno-underscoring"])
 @pytest.mark.parametrize("library", ["openmpi", "mpich"])
 def test_fortrans_other_spellings_are_recorded(library, flag, tmp_path):
+    mpi = named_mpi(library)
     program = fortran_sum(library, tmp_path, "-g", flag)
-    job = capture_whole([*named_mpi(library).launcher(2), program], tmp_path)
+    job = capture_whole([*mpi.launcher(2), program], tmp_path)
     assert job.stdout.split() == ["2", "2"]
     assert [call["file"] for call in job.of("Allreduce")] == ["sum.f90"]
 
