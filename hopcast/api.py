@@ -144,9 +144,10 @@ def convert(
                 shutil.copytree(
                     opened.folder, new, dirs_exist_ok=True, copy_function=shutil.copyfile
                 )
-            for approximation in sorted(_writer(to, lowered)(opened, new)) if to != "hop" else ():
+                return opened.info
+            for approximation in sorted(_writer(to, lowered)(opened, new)):
                 log.warning("In %s, %s.", output, approximation)
-            if to != "hop" and opened.info.warnings:
+            if opened.info.warnings:
                 log.warning("%s cannot hold the warnings about %s; pass them on.", output, trace)
             return opened.info
 

@@ -111,17 +111,13 @@ def test_spinning_is_not_computation_but_work_between_polls_is(mpi, tmp_path):
     assert len(job.calls) == 2 * 7
 
 
-def test_time_descheduled_is_not_computation(one_mpi, tmp_path):
+def on_one_core(mpi, ranks, *arguments):
     core = min(os.sched_getaffinity(0))
-    launch_line = [
-        *one_mpi.launcher(3),
-        "taskset",
-        "-c",
-        core,
-        build(one_mpi, "production.c"),
-        "working",
-    ]
-    job = capture_whole(launch_line, tmp_path)
+    return [*mpi.launcher(ranks), "taskset", "-c", core, build(mpi, "production.c"), *arguments]
+
+
+def test_time_descheduled_is_not_computation(one_mpi, tmp_path):
+    job = capture_whole(on_one_core(one_mpi, 3, "working"), tmp_path)
     assert api.info(job.trace).origin["clock"] == "cpu"
     assert sum(call["gap"] for call in job.of("Isend")) / 1e9 == pytest.approx(0.2, rel=0.05)
 
@@ -133,16 +129,7 @@ def test_a_rank_with_a_core_to_itself_is_timed_by_the_wall(one_mpi, tmp_path):
 
 
 def test_gaps_too_short_to_time_are_pointed_out(one_mpi, tmp_path):
-    core = min(os.sched_getaffinity(0))
-    launch_line = [
-        *one_mpi.launcher(2),
-        "taskset",
-        "-c",
-        core,
-        build(one_mpi, "production.c"),
-        "ring",
-        300,
-    ]
+    launch_line = on_one_core(one_mpi, 2, "ring", 300)
     assert "too short to time" in capture_whole(launch_line, tmp_path).stderr
 
 
