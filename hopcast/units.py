@@ -5,10 +5,12 @@ import unicodedata
 
 lazy from quantiphy import Quantity
 
-# The library alone would also take comments and "nan", and read "mB" as a thousandth of a byte.
+# quantiphy would also take comments and "nan", and read "mB" as a thousandth of a byte.
 _QUANTITY = re.compile(r"([-+]?(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?)\s*(.*)")
 _DATA = re.compile(r"(?i)(?P<scale>[kmgtp]i?)?(?P<unit>b|bits?|bytes?)(?P<per> ?/ ?s(?:ec)?|ps)?")
 _TIME = re.compile(r"(?P<scale>[afpnu\N{GREEK SMALL LETTER MU}m])?(?:s|secs?|seconds?)")
+_POWERS = {"a": -18, "f": -15, "p": -12, "n": -9, "u": -6, "\N{GREEK SMALL LETTER MU}": -6, "m": -3}
+_POWERS |= {"K": 3, "M": 6, "G": 9, "T": 12, "P": 15}
 _LONGER_TIMES = {"min": 60, "h": 3600}
 
 _A_TIME, _A_SIZE, _A_RATE = '"100 ns"', '"64 kB" or "64 KiB"', '"12.5 GB/s" or "100 Gb/s"'
@@ -27,11 +29,12 @@ def _parts(text: object, example: str) -> tuple[str, str]:
 
 
 def _scaled(number: str, scale: str | None) -> float:
-    if not scale:
-        return float(number)
-    # The library takes a scale factor only after plain digits.
+    """Rounded only once, so that 0.1 us is 100 ns."""
+    scale = scale or ""
     digits, _, exponent = number.lower().partition("e")
-    return float(Quantity(digits + scale, binary=True)) * 10.0 ** min(int(exponent or 0), 300)
+    if scale.endswith("i"):
+        return float(number) * 2.0 ** (10 * _POWERS[scale[0]] // 3)
+    return float(f"{digits}e{int(exponent or 0) + _POWERS.get(scale, 0)}")
 
 
 def _unknown(text: object, example: str) -> ValueError:

@@ -1,13 +1,12 @@
 """The [collectives] section of a network file; docs/collectives.md describes each key."""
 
 import logging
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import ValidationInfo, field_validator, model_validator
 
 from hopcast import _native
-from hopcast.replay.schema import Count, Seconds, Section, as_word
+from hopcast.replay.schema import Count, Flag, Seconds, Section
 lazy from hopcast.packed import Ints
 
 log = logging.getLogger(__name__)
@@ -49,12 +48,7 @@ class Collectives(Section):
     fan_out_delay: Seconds = 0.0
     root_delay: Seconds = 0.0
 
-    by_node: bool = True
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _as_listed(cls, value: object, info: ValidationInfo) -> object:
-        return value if str(info.field_name).endswith("_delay") else as_word(value)
+    by_node: Flag = True
 
     @property
     def _delays(self) -> tuple[float, float, float]:
@@ -63,22 +57,20 @@ class Collectives(Section):
     @property
     def _chosen(self) -> list[tuple[str, str, int]]:
         """Each collective, its algorithm and its radix."""
-        keys = dict(self)
+        keys = self.settings()
         return [(k, keys[k], keys[f"{k}_radix"]) for k in keys if f"{k}_radix" in keys]
 
-    @model_validator(mode="after")
-    def _settings_apply(self) -> Self:
+    def check(self) -> None:
         for name, algorithm, radix in self._chosen:
             if algorithm in _WITH_RADIX - {"ring-k"} and radix < 2:
                 raise ValueError(f"{name}_radix must be 2 or more for {algorithm}")
-            if algorithm not in _WITH_RADIX and f"{name}_radix" in self.model_fields_set:
+            if algorithm not in _WITH_RADIX and f"{name}_radix" in self.given:
                 log.warning("collectives.%s_radix has no effect on %r.", name, algorithm)
         if any(self._delays) and not _WITH_DELAYS & {chosen for _, chosen, _ in self._chosen}:
             log.warning(
                 "The delays in [collectives] have no effect until a tree is chosen by name, as in "
                 "collectives.allreduce=k-ary."
             )
-        return self
 
     def build(self, node_of_rank: Ints) -> _native.Choices:
         choices = _native.Choices()

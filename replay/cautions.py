@@ -87,7 +87,7 @@ def _warn_of_rounding(network: Network) -> None:
 
 def warn_about(network: Network) -> None:
     node = network.node
-    if node.ranks > 1 and not {"memory_bandwidth", "memory_latency"} <= node.model_fields_set:
+    if node.ranks > 1 and not {"memory_bandwidth", "memory_latency"} <= node.given:
         log.warning(
             "Ranks of one node are taken to exchange messages at %s with a latency of %s; "
             "node.memory_bandwidth and node.memory_latency set these.",

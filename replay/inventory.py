@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hopcast import _native
+from hopcast.replay.algorithms import Collectives
 from hopcast.replay.network import Network
 from hopcast.replay.schema import dotted
 from hopcast.replay.topologies import Cascade, Dragonfly, DragonflyPlus, FatTree, HyperX, Torus
@@ -89,6 +91,18 @@ def bisection_bandwidth(network: Network) -> float | None:
     return min(filter(None, widths), default=None)
 
 
+def _settings(network: Network) -> dict[str, Any]:
+    """Fit for JSON. The many keys of [collectives] are left out where they have their defaults."""
+    tables = network.settings()
+    tables["topology"] = {"kind": network.topology.kind} | tables["topology"]
+    idle = dotted({"collectives": Collectives().settings()})
+    return {
+        key: str(value) if isinstance(value, Path) else value
+        for key, value in dotted(tables).items()
+        if value != idle.get(key)
+    }
+
+
 def take_inventory(name: str, network: Network) -> Inventory:
     topology = network.topology
     classes = {}
@@ -96,9 +110,6 @@ def take_inventory(name: str, network: Network) -> Inventory:
         bundle = network.bundles[kind]
         each = bundle.bandwidth / bundle.parallel
         classes[kind] = Links(cables * bundle.parallel, each, bundle.latency)
-    settings = network.model_dump(mode="json", exclude_none=True)
-    settings["topology"] = {"kind": topology.kind} | settings["topology"]
-    settings["collectives"] = network.collectives.model_dump(exclude_defaults=True)
     return Inventory(
         name=name,
         description=network.about.description,
@@ -109,7 +120,7 @@ def take_inventory(name: str, network: Network) -> Inventory:
         links=sum(links.count for links in classes.values()),
         bisection_bytes_per_s=bisection_bandwidth(network),
         classes=classes,
-        settings=dotted(settings),
+        settings=_settings(network),
         measured=network.about.measured,
         assumed=network.about.assumed,
     )

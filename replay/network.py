@@ -3,19 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, Field, StrictInt, model_validator
+from msgspec import Meta, field
 
 from hopcast import _native
 from hopcast.errors import HopcastError
 from hopcast.replay.algorithms import Collectives
 from hopcast.replay.schema import (
-    ANY_CASE,
     Bandwidth,
     BufferSize,
     Count,
-    File,
+    HeaderSize,
     Seconds,
     Section,
     Seed,
@@ -27,7 +26,6 @@ from hopcast.replay.topologies import AnyTopology
 
 _MAX_NICS = 1 << 28
 _MAX_DEGRADED = 1 << 15
-_MAX_HEADER = 1 << 20
 
 
 def _two_switches(ends: object) -> object:
@@ -36,7 +34,7 @@ def _two_switches(ends: object) -> object:
     return ends
 
 
-Cable = Annotated[tuple[StrictInt | str, StrictInt | str], BeforeValidator(_two_switches)]
+Cable = Annotated[tuple[int | str, int | str], _two_switches]
 
 
 class LinkClass(Section):
@@ -50,11 +48,9 @@ class Degraded(Section):
     bandwidth: Bandwidth | None = None
     latency: Seconds | None = None
 
-    @model_validator(mode="after")
-    def _says_how(self) -> Self:
+    def check(self) -> None:
         if self.bandwidth is None and self.latency is None:
             raise ValueError("give the link's bandwidth, its latency or both")
-        return self
 
 
 class Link(Section):
@@ -63,9 +59,9 @@ class Link(Section):
     buffer: BufferSize
     packet: BufferSize
     parallel: Count = 1
-    classes: dict[str, LinkClass] = Field(default_factory=dict)
-    failed: list[Cable] = Field(default_factory=list)
-    degraded: Annotated[list[Degraded], Field(max_length=_MAX_DEGRADED)] = Field(
+    classes: dict[str, LinkClass] = field(default_factory=dict)
+    failed: list[Cable] = field(default_factory=list)
+    degraded: Annotated[list[Degraded], Meta(max_length=_MAX_DEGRADED)] = field(
         default_factory=list
     )
 
@@ -73,7 +69,7 @@ class Link(Section):
 class Nic(Section):
     bandwidth: Bandwidth
     latency: Seconds
-    header: Annotated[Size, Field(le=_MAX_HEADER)] = 0
+    header: HeaderSize = 0
 
 
 class Node(Section):
@@ -97,34 +93,31 @@ PLACEMENTS: tuple[str, ...] = get_args(PlacementKind)
 
 
 class Placement(Section):
-    kind: Annotated[PlacementKind, ANY_CASE] = "block"
+    kind: PlacementKind = "block"
     seed: Seed = 0
-    file: File | None = None
+    file: Path | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _a_file_is_enough(cls, keys: Any) -> Any:
-        return {"kind": "file"} | keys if isinstance(keys, dict) and "file" in keys else keys
-
-    @model_validator(mode="after")
-    def _has_its_file(self) -> Self:
+    def check(self) -> None:
         if self.kind == "file" and self.file is None:
             raise ValueError("placement.file must name the file")
-        return self
+
+
+def _a_file_is_enough(keys: object) -> object:
+    return {"kind": "file"} | keys if isinstance(keys, dict) and "file" in keys else keys
 
 
 def _by_dotted_key(value: object) -> object:
     return dotted(value) if isinstance(value, dict) else value
 
 
-Origins = Annotated[dict[str, str], BeforeValidator(_by_dotted_key)]
+Origins = Annotated[dict[str, str], _by_dotted_key]
 
 
 class About(Section):
     description: str = ""
     source: str = ""
-    measured: Origins = Field(default_factory=dict)
-    assumed: Origins = Field(default_factory=dict)
+    measured: Origins = field(default_factory=dict)
+    assumed: Origins = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -142,17 +135,16 @@ def _switch_key(name: str) -> str:
 
 
 class Network(Section):
-    about: About = Field(default_factory=About, exclude=True)
-    topology: AnyTopology = Field(discriminator="kind")
+    about: About = field(default_factory=About)
+    topology: AnyTopology
     link: Link
     nic: Nic
-    node: Node = Field(default_factory=Node)
-    placement: Placement = Field(default_factory=Placement)
-    mpi: Mpi = Field(default_factory=Mpi)
-    collectives: Collectives = Field(default_factory=Collectives)
+    node: Node = field(default_factory=Node)
+    placement: Annotated[Placement, _a_file_is_enough] = field(default_factory=Placement)
+    mpi: Mpi = field(default_factory=Mpi)
+    collectives: Collectives = field(default_factory=Collectives)
 
-    @model_validator(mode="after")
-    def _can_be_built(self) -> Self:
+    def check(self) -> None:
         try:
             needed = self.router.lanes() * self.link.packet
         except HopcastError as error:
@@ -173,7 +165,10 @@ class Network(Section):
         if both := self.degraded_links.keys() & self.failed_links:
             ends = map(self.topology.wired.switch_name, self.topology.wired.ends(min(both)))
             raise ValueError(f"the link between {' and '.join(ends)} is both failed and degraded")
-        return self
+
+    def settings(self) -> dict[str, Any]:
+        """Those that a replay depends on."""
+        return {key: table for key, table in super().settings().items() if key != "about"}
 
     @property
     def capacity(self) -> int:
@@ -182,7 +177,7 @@ class Network(Section):
     @property
     def files(self) -> list[Path]:
         """The edge list and the placement file, where there are any."""
-        return [it for _, it in (*self.topology, *self.placement) if isinstance(it, Path)]
+        return [it for it in dotted(self.settings()).values() if isinstance(it, Path)]
 
     @cached_property
     def bundles(self) -> dict[str, Bundle]:

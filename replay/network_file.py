@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from copy import copy, deepcopy
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 lazy import tomlkit
 
 from hopcast.errors import HopcastError
 from hopcast.replay.network import PLACEMENTS, Network
-from hopcast.replay.schema import Section, as_word, dotted
+from hopcast.replay.schema import as_word, dotted
+from hopcast.replay.section_reader import by_kind, read_section
 from hopcast.replay.text_files import plain, read_text
+from hopcast.replay.topologies import AnyTopology
 lazy from hopcast.replay.sizing import resized, warn_of_lost_proportions
 
 log = logging.getLogger(__name__)
@@ -29,13 +29,7 @@ def _files_in(folder: str) -> dict[str, Path]:
 PRESETS = _files_in("networks")  # the three of 512 nodes
 NAMED = PRESETS | _files_in("networks/machines") | _files_in("networks/exascale")
 
-_TOPOLOGIES: dict[str, type[Section]] = {
-    kind: model
-    for model in get_args(Network.model_fields["topology"].annotation)
-    for kind in get_args(model.model_fields["kind"].annotation)
-}
 _FILE_KEYS = {"edges", "file"}
-_MOST_PROBLEMS = 10
 _MAX_FILE_BYTES = 1 << 22
 
 
@@ -44,7 +38,7 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.lower()).replace("plus", "+")
 
 
-_KINDS = {_squeezed(kind): kind for kind in _TOPOLOGIES}
+_KINDS = {_squeezed(kind): kind for kind in by_kind(AnyTopology)}
 
 
 def _lower_case(value: Any, key: str = "") -> Any:
@@ -104,32 +98,6 @@ def _override(settings: dict[str, Any], assignment: str) -> str:
     return key
 
 
-def _section_in(annotation: Any) -> Any:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        return annotation
-    return next(filter(None, map(_section_in, get_args(annotation))), None)
-
-
-def _explain(error: ErrorDetails) -> str:
-    path = [str(part) for part in error["loc"]]
-    owner: Any = Network
-    if len(path) > 1 and path[0] == "topology":
-        owner = _TOPOLOGIES[path.pop(1)]
-    for part in path[:-1]:
-        if part in owner.model_fields:
-            owner = _section_in(owner.model_fields[part].annotation) or owner
-    kind = error.get("ctx", {}).get("tag")
-    problem = {
-        "extra_forbidden": f"there is no such key among {', '.join(owner.model_fields)}",
-        "missing": "this is required",
-        "model_type": "this must be a table of keys",
-        "union_tag_invalid": f"kind must be one of {', '.join(_TOPOLOGIES)}, not {kind!r}",
-        "union_tag_not_found": f"kind is required: one of {', '.join(_TOPOLOGIES)}",
-        "value_error": error["msg"].removeprefix("Value error, "),
-    }.get(error["type"], f"{error['msg'].replace('Input', 'it', 1)}, not {error['input']!r}")
-    return f"{'.'.join(path)}: {problem}" if path else problem
-
-
 def _locate(source: str | Path) -> Path:
     if Path(source).is_file():
         return Path(source)
@@ -173,12 +141,9 @@ class NetworkFile:
 
     def _validated(self) -> Network:
         try:
-            return Network.model_validate(self._settings, context={"folder": self._path.parent})
-        except ValidationError as error:
-            # A misspelt key comes before the one that is missing because of it.
-            errors = sorted(error.errors(), key=lambda it: it["type"] == "missing")
-            problems = "\n  ".join(map(_explain, errors[:_MOST_PROBLEMS]))
-            raise HopcastError(f"{self._source}: {problems}") from error
+            return read_section(Network, self._settings, self._path.parent)
+        except ValueError as error:
+            raise HopcastError(f"{self._source}: {error}") from error
 
     def _forget_origin(self, key: str) -> None:
         self._changed = True
@@ -208,7 +173,7 @@ class NetworkFile:
         if classes := link.get("classes"):
             # A fat tree's classes are named by its depth. A new level is like the old top one.
             figures = chain(map(classes.get, old.classes), repeat(classes.get(old.classes[-1])))
-            names = old.model_validate(self._settings["topology"]).classes
+            names = read_section(type(old), self._settings["topology"]).classes
             link["classes"] = {name: own for name, own in zip(names, figures, strict=False) if own}
         about = self._settings.setdefault("about", {})
         resizing = f"Resized to hold {nodes:,} nodes."

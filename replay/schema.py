@@ -1,14 +1,16 @@
-"""The kinds of value in a network file."""
+"""The kinds of value in a network file. A function in an annotation reads the value as typed."""
 
 import re
-from pathlib import Path
-from typing import Annotated, Any
+from functools import cache
+from typing import Annotated, Any, dataclass_transform, get_type_hints
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from msgspec import Meta, Struct, StructMeta, field
 
 from hopcast import _native, units
 
 _WHOLE = "(0|[1-9][0-9]{0,17})"  # a leading zero is the rest of a number such as 1,024
+_TRUTHS = dict.fromkeys(["true", "yes", "on", "1"], True)
+_TRUTHS |= dict.fromkeys(["false", "no", "off", "0"], False)
 
 
 def as_word(value: object) -> object:
@@ -18,7 +20,7 @@ def as_word(value: object) -> object:
     return "-".join(value.lower().replace("_", " ").replace("ised", "ized").split())
 
 
-def _extents(value: object) -> object:
+def extents(value: object) -> object:
     """A list may be typed as 8x8x4 or 8,8,4, which spares it the shell's quotes."""
     if isinstance(value, str) and re.fullmatch(f"{_WHOLE}( *[xX,] *{_WHOLE})*", value):
         return [int(number) for number in re.findall("[0-9]+", value)]
@@ -28,6 +30,10 @@ def _extents(value: object) -> object:
 def _unquoted(value: object) -> object:
     """Quantities need quotes, so counts are given them too."""
     return int(value) if isinstance(value, str) and re.fullmatch(_WHOLE, value.strip()) else value
+
+
+def _truth(value: object) -> object:
+    return _TRUTHS.get(str(value).strip().lower(), value)
 
 
 def dotted(table: dict[str, Any]) -> dict[str, Any]:
@@ -41,22 +47,47 @@ def dotted(table: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _beside_the_network_file(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path
+Positive = Annotated[int, Meta(ge=1), _unquoted]
+Count = Annotated[Positive, Meta(le=_native.MAX_RANKS)]
+Seed = Annotated[int, Meta(ge=0, le=(1 << 63) - 1), _unquoted]
+Flag = Annotated[bool, _truth]
+Bandwidth = Annotated[float, Meta(ge=1e3, le=1e16), units.bandwidth]
+Seconds = Annotated[float, Meta(ge=0, le=10), units.seconds]
+Size = Annotated[int, Meta(le=1 << 48), units.size]
+HeaderSize = Annotated[int, Meta(le=1 << 20), units.size]
+BufferSize = Annotated[int, Meta(ge=1, le=1 << 30), units.size]
 
 
-Count = Annotated[int, Field(ge=1, le=_native.MAX_RANKS, strict=True), BeforeValidator(_unquoted)]
-Seed = Annotated[int, Field(ge=0, lt=1 << 63, strict=True), BeforeValidator(_unquoted)]
-Bandwidth = Annotated[float, Field(ge=1e3, le=1e16), BeforeValidator(units.bandwidth)]
-Seconds = Annotated[float, Field(ge=0, le=10), BeforeValidator(units.seconds)]
-Size = Annotated[int, Field(le=1 << 48), BeforeValidator(units.size)]
-BufferSize = Annotated[int, Field(ge=1, le=1 << 30), BeforeValidator(units.size)]
-File = Annotated[Path, AfterValidator(_beside_the_network_file)]
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+class _ByKeyword(StructMeta):
+    """A struct inherits its other options, but not this one."""
 
-ANY_CASE = BeforeValidator(as_word)
-EXTENTS = BeforeValidator(_extents)
+    def __new__(cls, *definition: Any, **options: Any) -> Any:
+        return super().__new__(cls, *definition, kw_only=True, **options)
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+class Section(Struct, metaclass=_ByKeyword, frozen=True, dict=True):
+    given: frozenset[str] = frozenset()  # the keys that are not defaults
+
+    @classmethod
+    @cache
+    def annotations(cls) -> dict[str, Any]:
+        """Of each key."""
+        hints = get_type_hints(cls, include_extras=True)
+        return {key: hints[key] for key in cls.__struct_fields__ if key != "given"}
+
+    def check(self) -> None:
+        """Raises ValueError if the keys disagree with each other."""
+
+    def settings(self) -> dict[str, Any]:
+        """As nested tables, in bytes and seconds."""
+        values = {key: getattr(self, key) for key in self.annotations()}
+        return {key: _as_tables(value) for key, value in values.items() if value is not None}
+
+
+def _as_tables(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _as_tables(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_tables, value))
+    return value.settings() if isinstance(value, Section) else value

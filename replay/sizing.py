@@ -1,5 +1,6 @@
 """Resizes a topology to a number of nodes, keeping its proportions."""
 
+import copy
 import logging
 import math
 from typing import Any
@@ -55,7 +56,7 @@ def _scaled_group(topology: Dragonfly | Cascade | DragonflyPlus, factor: float) 
         return round(count * factor)
 
     keys: Keys = {}
-    for key, value in topology:
+    for key, value in topology.settings().items():
         if key == "group_shape":
             keys[key] = [scaled(extent) for extent in value]
         elif key.endswith(("_per_switch", "_per_group")):
@@ -81,7 +82,7 @@ def _dragonfly(topology: Dragonfly | Cascade | DragonflyPlus, nodes: int) -> Key
             break
         factor *= 1.01
         keys = _scaled_group(topology, factor)
-        grown = topology.model_copy(update=keys)
+        grown = copy.replace(topology, **keys)
     return keys | {"groups": groups}
 
 

@@ -3,22 +3,23 @@
 import math
 from abc import abstractmethod
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Literal
 
-import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from msgspec import Meta
+lazy import numpy as np
 
 from hopcast import _native
 from hopcast.errors import HopcastError
-from hopcast.replay.schema import ANY_CASE, EXTENTS, Count, File, Section, Seed
+from hopcast.replay.schema import Count, Positive, Section, Seed, extents
 lazy from hopcast.replay.edge_list import EdgeList, read_edge_list
 
 MAX_SWITCHES = 1 << 24
 MAX_LINKS = 1 << 28
-_MAX_TURNS = 1 << 15
 
-Shape = Annotated[list[Count], Field(min_length=1, max_length=16), EXTENTS]
-Adaptive = Annotated[Literal["minimal", "valiant", "ugal", "par"], ANY_CASE]
+_Turns = Annotated[Positive, Meta(le=1 << 15)]  # links that packets take in turn
+Shape = Annotated[list[Count], Meta(min_length=1, max_length=16), extents]
+Adaptive = Literal["minimal", "valiant", "ugal", "par"]
 
 
 class Topology(Section):
@@ -107,9 +108,7 @@ class _Grid(_EqualLeaves):
 
 class Torus(_Grid):
     kind: Literal["torus", "mesh"]
-    routing: Annotated[Literal["dimension-order", "minimal", "valiant", "ugal"], ANY_CASE] = (
-        "dimension-order"
-    )
+    routing: Literal["dimension-order", "minimal", "valiant", "ugal"] = "dimension-order"
 
     @property
     def ports(self) -> int:
@@ -128,9 +127,7 @@ class Torus(_Grid):
 
 class HyperX(_Grid):
     kind: Literal["hyperx"]
-    routing: Annotated[
-        Literal["dimension-order", "minimal", "valiant", "ugal", "par"], ANY_CASE
-    ] = "dimension-order"
+    routing: Literal["dimension-order", "minimal", "valiant", "ugal", "par"] = "dimension-order"
 
     @property
     def ports(self) -> int:
@@ -150,14 +147,12 @@ class HyperX(_Grid):
 class FatTree(Topology):
     kind: Literal["fat-tree"]
     down: Shape
-    up: Annotated[list[Annotated[Count, Field(le=_MAX_TURNS)]], EXTENTS]
-    routing: Annotated[Literal["round-robin", "d-mod-k"], ANY_CASE] = "round-robin"
+    up: Annotated[list[_Turns], extents]
+    routing: Literal["round-robin", "d-mod-k"] = "round-robin"
 
-    @model_validator(mode="after")
-    def _levels_agree(self) -> Self:
+    def check(self) -> None:
         if len(self.up) != len(self.down) - 1:
             raise ValueError("up needs one entry fewer than down, since the top has no parents")
-        return self
 
     @property
     def leaf_digits(self) -> list[int]:
@@ -215,14 +210,12 @@ class _Groups(_EqualLeaves):
         local = sum(extent - 1 for extent in self.leaf_digits[:-1])
         return self.nodes_per_switch + local + self.global_links_per_switch
 
-    @model_validator(mode="after")
-    def _groups_are_connected(self) -> Self:
+    def check(self) -> None:
         if self.links_between_two_groups == 0:
             raise ValueError(
                 "the switches of a group times global_links_per_switch must be at least "
                 "groups - 1, so that each group has a link to every other"
             )
-        return self
 
 
 class Dragonfly(_Groups):
@@ -247,7 +240,7 @@ class Dragonfly(_Groups):
 
 class Cascade(_Groups):
     kind: Literal["cascade"]
-    group_shape: Annotated[list[Count], Field(min_length=2, max_length=2), EXTENTS]
+    group_shape: Annotated[list[Count], Meta(min_length=2, max_length=2), extents]
 
     @property
     def leaf_digits(self) -> list[int]:
@@ -270,17 +263,15 @@ class Cascade(_Groups):
 class DragonflyPlus(_Groups):
     kind: Literal["dragonfly+"]
     leaves_per_group: Count
-    spines_per_group: Annotated[Count, Field(le=_MAX_TURNS)]
-    global_links_per_switch: Annotated[Count, Field(le=_MAX_TURNS)]
+    spines_per_group: _Turns
+    global_links_per_switch: _Turns
 
-    @model_validator(mode="after")
-    def _groups_are_connected(self) -> Self:
+    def check(self) -> None:
         if self.global_links_per_switch % max(self.groups - 1, 1):
             raise ValueError(
                 "global_links_per_switch must be a multiple of groups - 1, so that each spine has "
                 "as many links to every other group"
             )
-        return self
 
     @property
     def leaf_digits(self) -> list[int]:
@@ -321,9 +312,9 @@ def _listed(value: object) -> object:
 
 class Graph(_EqualLeaves):
     kind: Literal["graph"]
-    edges: File
-    leaf_names: Annotated[list[str], BeforeValidator(_listed)] = Field(min_length=1)
-    routing: Annotated[Literal["minimal", "valiant", "ugal"], ANY_CASE] = "minimal"
+    edges: Path
+    leaf_names: Annotated[list[str], Meta(min_length=1), _listed]
+    routing: Literal["minimal", "valiant", "ugal"] = "minimal"
 
     @cached_property
     def edge_list(self) -> EdgeList:

@@ -14,9 +14,9 @@ LATENCY, BYTE = 1_000_000, 100  # picoseconds
 ROOTED = {"broadcast", "reduce", "gather", "scatter"}
 WITH_RADIX = {"k-ary", "recursive-k", "ring-k"}
 ALGORITHMS = {
-    key: get_args(field.annotation)
-    for key, field in Collectives.model_fields.items()
-    if field.default == "auto"
+    key: get_args(annotation)
+    for key, annotation in Collectives.annotations().items()
+    if "auto" in get_args(annotation)
 }
 EVERY_CHOICE = [(key, algorithm) for key in ALGORITHMS for algorithm in ALGORITHMS[key]]
 

@@ -46,7 +46,7 @@ def test_a_mistake_gets_a_message(hopcast, arguments, message):
 
 
 HEAVY = {"scipy", "matplotlib", "jinja2", "distributed", "pymetis", "otf2", "pyarrow.compute"}
-NUMERIC = {"numpy", "pyarrow", "pydantic", "rich", "quantiphy", "tomlkit", "subprocess"}
+NUMERIC = {"numpy", "pyarrow", "msgspec", "rich", "quantiphy", "tomlkit", "subprocess"}
 TRACE = DATA / "format-1" / "recorded.hop"
 
 
@@ -55,7 +55,7 @@ TRACE = DATA / "format-1" / "recorded.hop"
     [
         (["--help"], NUMERIC | {"hopcast._native"}),
         (["info", TRACE], NUMERIC | {"hopcast.commands.replay", "hopcast.api.replaying"}),
-        (["pairs", TRACE], {"pydantic", "rich", "hopcast.replay", "hopcast.extrapolate"}),
+        (["pairs", TRACE], {"msgspec", "rich", "hopcast.replay", "hopcast.extrapolate"}),
         (["replay", TRACE, "--network", "torus"], {"rich", "hopcast.extrapolate"}),
     ],
     ids=["help", "info", "pairs", "replay"],

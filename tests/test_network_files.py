@@ -34,7 +34,7 @@ TORUS = PRESETS["torus"].read_text()
 )
 def test_other_spellings_give_the_same_network(tmp_path, saved):
     (tmp_path / "net.toml").write_bytes(saved.encode())
-    assert load_network(tmp_path / "net.toml").model_dump() == load_network("torus").model_dump()
+    assert load_network(tmp_path / "net.toml").settings() == load_network("torus").settings()
 
 
 @pytest.mark.parametrize(
@@ -43,9 +43,9 @@ def test_other_spellings_give_the_same_network(tmp_path, saved):
         ("link.bandwidth=10", "link.bandwidth: 10 has no unit"),
         ("link.bandwidth=10 gb/s", "link.bandwidth: .* ambiguous"),
         ("link.bandwidth=10 GB", "link.bandwidth: .* ambiguous"),
-        ("link.bandwidth=0 GB/s", "link.bandwidth: it should be greater"),
+        ("link.bandwidth=0 GB/s", "link.bandwidth: it should be a number >= 1000.*, not '0 GB/s'"),
         ("link.latency=1,5 us", "link.latency: the comma"),
-        ("link.latency=-1 ns", "link.latency: it should be greater"),
+        ("link.latency=-1 ns", "link.latency: it should be a number >= 0"),
         ("link.buffer=64 kb", "link.buffer: .* ambiguous"),
         ("link.buffer=4096 B", "for each virtual channel"),
         ("link.bandwith=1 GB/s", "link.bandwith: there is no such key.*bandwidth, latency"),
@@ -56,11 +56,11 @@ def test_other_spellings_give_the_same_network(tmp_path, saved):
         ("topology.shape=[4096,4096,4096]", "ports between switches"),
         ("bandwidth", "write it like"),
         ("topology.kind=[1]", "kind must be one of"),
-        ("topology.shape=8.5", "topology.shape: it should be a valid list"),
-        ("topology.shape=1,024", "topology.shape: it should be a valid list, not '1,024'"),
+        ("topology.shape=8.5", "topology.shape: it should be a list"),
+        ("topology.shape=1,024", "topology.shape: it should be a list, not '1,024'"),
         ("link.classes.global.latency=1 us", "link.classes.global: .* dimension-0, dimension-1"),
         ("link.classes.dimension-0.buffer=1 kB", "no such key among bandwidth, latency, parallel"),
-        ("link.parallel=0", "link.parallel: it should be greater"),
+        ("link.parallel=0", "link.parallel: it should be a whole number >= 1, not 0"),
         ("link.failed=[0, 1]", r"link.failed.0: .*two switches"),
         ("link.failed=[[0, 1, 2]]", r"link.failed.0: .*two switches"),
         ("link.failed=[[0, 1.5]]", r"link.failed.0: .*two switches"),
@@ -71,7 +71,7 @@ def test_other_spellings_give_the_same_network(tmp_path, saved):
         ("link.degraded=[{between=[0, 1], speed=1}]", "no such key among between, bandwidth"),
         ("placement.kind=best", "placement.kind: it should be 'block', 'round-robin'"),
         ("placement.kind=file", "placement.file must name the file"),
-        ("placement.seed=-1", "placement.seed: it should be greater"),
+        ("placement.seed=-1", "placement.seed: it should be a whole number >= 0"),
     ],
 )
 def test_a_mistake_is_named(override, message):
@@ -153,7 +153,7 @@ def test_presets_have_512_nodes_and_equal_the_reference_files(name):
     assert load_network(name).topology.nodes == 512
     reference = Path(__file__).parents[2] / "shared" / "networks" / f"{name}.toml"
     if reference.exists():
-        assert load_network(reference).model_dump() == load_network(name).model_dump()
+        assert load_network(reference).settings() == load_network(name).settings()
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_presets_have_512_nodes_and_equal_the_reference_files(name):
     ],
 )
 def test_overrides_are_taken_as_typed(name, typed, plain):
-    assert load_network(name, [typed]).model_dump() == load_network(name, [plain]).model_dump()
+    assert load_network(name, [typed]).settings() == load_network(name, [plain]).settings()
 
 
 def test_a_switch_is_named_as_reports_name_it():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import TypeAdapter
 
+from hopcast.replay.section_reader import read_section
 from hopcast.replay.topologies import AnyTopology
 from hopcast.reporters.layouts import Loads, lay_out
 
@@ -26,7 +26,7 @@ LARGE = [
 
 
 def built(keys):
-    return TypeAdapter(AnyTopology).validate_python(keys)
+    return read_section(AnyTopology, keys)
 
 
 def all_links(topology):

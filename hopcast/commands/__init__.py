@@ -66,10 +66,9 @@ class _Commands(click.Group):
 def main(context: click.Context) -> None:
     """Predicts how an MPI application runs on another network, at another scale."""
     show_log()
-    # Collecting garbage, at exit too, starting threads and looking for plugins cost more than a
-    # small replay does. A captured job keeps its environment.
+    # Collecting garbage, at exit too, and starting threads cost more than a small replay does.
+    # A captured job keeps its environment.
     gc.disable()
     atexit.register(gc.freeze)
     if context.invoked_subcommand != "capture":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")

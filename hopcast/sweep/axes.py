@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import get_args, get_origin
+from typing import get_args, get_origin, get_type_hints
 
 from hopcast.errors import HopcastError
 from hopcast.replay.topologies import AnyTopology
@@ -13,8 +13,8 @@ _CLOSING = {"[": "]", "{": "}"}
 _LISTS = {
     f"topology.{name}"
     for topology in get_args(AnyTopology)
-    for name, field in topology.model_fields.items()
-    if get_origin(field.annotation) is list
+    for name, annotation in get_type_hints(topology).items()
+    if get_origin(annotation) is list
 }
 
 

@@ -97,7 +97,7 @@ class Case:
         self._unchanged_network()
         resized = {
             f"topology.{key}": value
-            for key, value in experiment.network.topology.model_dump().items()
+            for key, value in experiment.network.topology.settings().items()
             if key != "seed" and value != getattr(asked.topology, key)
         }
         counts = {name: getattr(inventory, name) for name in COUNTS}

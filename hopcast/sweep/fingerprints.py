@@ -41,7 +41,7 @@ def trace_digest(folder: Path) -> str:
 
 
 def network_digest(network: Network) -> str:
-    return digest(network.model_dump())
+    return digest(network.settings())
 
 
 def code_digest(engine: str) -> str:

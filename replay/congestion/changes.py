@@ -1,5 +1,6 @@
 """The changes to a network that are worth a replay, each as the overrides that make it."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
@@ -100,11 +101,11 @@ def _latencies(network: Network) -> Iterator[Change]:
 
 def _routings(network: Network) -> Iterator[Change]:
     topology = network.topology
-    names = get_args(type(topology).model_fields["routing"].annotation)
+    names = get_args(topology.annotations()["routing"])
     # Some names mean the same. Only a fat tree has two ways to route minimally.
     seen = {topology.detours}
     for name in names:
-        detours = topology.model_copy(update={"routing": name}).detours
+        detours = copy.replace(topology, routing=name).detours
         if name != topology.routing and (detours not in seen or "d-mod-k" in names):
             seen.add(detours)
             yield Change("routing", f"{name} routing", [f"topology.routing={name}"])
