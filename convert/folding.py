@@ -33,7 +33,7 @@ def fold(
 
 def timed_programs(columns: store.Columns, folder: Path) -> _native.Programs:
     """A draft, read back with the times that were streamed to `folder`."""
-    times = store.read_columns(folder, store.TIMES, store.checksums(folder))
+    times = store.read_buffers(folder, store.TIMES, store.checksums(folder))
     return _native.Programs(columns | times, [""] * int(columns["nodes.site"].max(initial=-1) + 1))
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hopcast.errors import HopcastError
 from hopcast.programs import output_of
-from hopcast.trace import SITE_SCHEMA
+from hopcast.trace import site_table
 
 log = logging.getLogger(__name__)
 
@@ -48,4 +48,4 @@ def resolve_sites(sites: list[tuple[str, str, int, str]]) -> pa.Table:
         | places.get(module, {}).get(offset, {"caller": caller, "file": "", "line": 0})
         for function, module, offset, caller in sites
     ]
-    return pa.Table.from_pylist(rows, SITE_SCHEMA)
+    return site_table(rows)

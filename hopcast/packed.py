@@ -4,29 +4,30 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
+lazy import numpy as np
+lazy import pyarrow as pa
+lazy from numpy.typing import NDArray
 
 from hopcast import _native
+lazy from hopcast.table_reader import StoredTable
 
-Ints = NDArray[np.int64]
+type Ints = NDArray[np.int64]
 
 _BLOCK = 1 << 20
-_TYPES: dict[str, pa.DataType] = {
-    "length": pa.int64(),
-    "base": pa.int64(),
-    "planes": pa.large_binary(),
-}
-_SCHEMA = pa.schema(_TYPES)
+_TYPES = {"length": "int64", "base": "int64", "planes": "large_binary"}
+
+
+def arrow_schema(types: dict[str, str]) -> pa.Schema:
+    return pa.schema([(name, pa.type_for_alias(kind)) for name, kind in types.items()])
 
 
 class PackedWriter:
     def __init__(self, path: Path) -> None:
         # Byte planes have few repeats to find; the fastest level does the entropy coding as well.
         options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
+        self._schema = arrow_schema(_TYPES)
         self._sink = path.open("wb")
-        self._file = pa.ipc.new_file(self._sink, _SCHEMA, options=options)
+        self._file = pa.ipc.new_file(self._sink, self._schema, options=options)
 
     def write(self, values: Ints) -> None:
         for start in range(0, len(values), _BLOCK):
@@ -34,7 +35,7 @@ class PackedWriter:
             self.write_block(_native.pack(block))
 
     def write_block(self, block: tuple[int, int, bytes]) -> None:
-        self._file.write_batch(pa.record_batch([[value] for value in block], schema=_SCHEMA))
+        self._file.write_batch(pa.record_batch([[value] for value in block], schema=self._schema))
 
     def __enter__(self) -> Self:
         return self
@@ -46,24 +47,15 @@ class PackedWriter:
             self._file.close()
 
 
-def unpacked_length(table: pa.Table) -> int:
-    if set(table.schema) != set(_SCHEMA):
-        raise ValueError("it has the wrong columns")
-    lengths = table["length"].to_numpy()
-    if ((lengths < 1) | (lengths > _BLOCK)).any():
+def unpacked_length(table: StoredTable) -> int:
+    table.require(_TYPES)
+    lengths = table.integers("length")
+    if not all(1 <= length <= _BLOCK for length in lengths):
         raise ValueError("a block has an impossible length")
-    return int(lengths.sum())
+    return sum(lengths)
 
 
-def unpack(table: pa.Table) -> Ints:
-    values = rest = np.zeros(unpacked_length(table), "<i8")
-    lengths, bases = table["length"].to_numpy(), table["base"].to_numpy()
-    for length, base, planes in zip(lengths, bases, table["planes"], strict=True):
-        block, rest = rest[:length], rest[length:]
-        as_bytes = block.view(np.uint8).reshape(-1, 8)
-        for k, plane in enumerate(
-            np.frombuffer(planes.as_buffer(), np.uint8).reshape(-1, len(block))
-        ):
-            as_bytes[:, k] = plane
-        block += base
-    return values
+def unpack(table: StoredTable) -> memoryview:
+    """Of a table whose `unpacked_length` has been found to fit."""
+    columns = table.integers("length"), table.integers("base"), table.binaries("planes")
+    return _native.unpack(list(zip(*columns, strict=True)))

@@ -1,10 +1,12 @@
 """Reads and writes the Arrow tables of a .hop folder; docs/trace-format.md describes them."""
 
+import errno
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 lazy import shutil
 
 lazy import numpy as np
@@ -15,9 +17,11 @@ from hopcast.errors import HopcastError, damaged
 from hopcast.manifest import read_manifest
 lazy from hopcast.memory import own_limit
 lazy from hopcast.packed import Ints, PackedWriter, unpack, unpacked_length
+lazy from hopcast.table_reader import StoredTable
 lazy from hopcast.unpacked_size import unpacked_size
 
 type Columns = dict[str, Ints]
+type Buffers = dict[str, memoryview]  # the same, for use without NumPy
 
 TABLES = ("programs", "nodes", "expressions", "ranks", "communicators", "members")
 PACKED = ("values", "lists")
@@ -115,55 +119,45 @@ def _require_room(path: Path, size: int) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:  # Arrow's is an ArrowException too
-        raise
-    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
-        raise damaged(path, error) from error
-
-
-def read_table(folder: Path, name: str, expected: dict[str, int]) -> pa.Table:
+def _reading(folder: Path, name: str, expected: dict[str, int]) -> Iterator[StoredTable]:
     path = table_path(folder, name)
     _require_room(path, path.stat().st_size)
     data = path.read_bytes()
     _compare(path, zlib.crc32(data), expected)
-    with _reading(path):
-        # As a stream, so that what is unpacked is what was measured.
-        stream = pa.py_buffer(data).slice(len(_START))
+    # As a stream, so that what is unpacked is what was measured.
+    stream = memoryview(data)[len(_START) :]
+    try:
         _require_room(path, unpacked_size(stream))
-        reader = pa.ipc.open_stream(stream)
-        known = {pa.int64(), pa.string(), pa.large_binary(), pa.dictionary(pa.int8(), pa.string())}
-        if not known.issuperset(reader.schema.types):
-            raise ValueError("a column has the wrong type")
-        table = reader.read_all()
-        table.validate(full=True)
-        if any(column.null_count for column in table.columns):
-            raise ValueError("a value is missing")
-    return table
+        yield StoredTable(stream)
+    except (ValueError, IndexError, RuntimeError) as error:
+        if getattr(error, "code", None) == errno.ENOMEM:
+            raise MemoryError from error
+        raise damaged(path, error) from error
 
 
-def read_columns(folder: Path, names: tuple[str, ...], expected: dict[str, int]) -> Columns:
-    columns: Columns = {}
+def read_rows(
+    folder: Path, name: str, expected: dict[str, int], types: dict[str, str], most: int
+) -> list[dict[str, Any]]:
+    with _reading(folder, name, expected) as table:
+        table.require(types)
+        if table.length > most:
+            raise HopcastError(f"the trace has {table.length:,} {name}, and the limit is {most:,}")
+        return table.rows()
+
+
+def read_buffers(folder: Path, names: tuple[str, ...], expected: dict[str, int]) -> Buffers:
+    buffers: Buffers = {}
     for name in names:
-        path, table = table_path(folder, name), read_table(folder, name, expected)
-        with _reading(path):
-            if name in TABLES:
-                columns |= {f"{name}.{c}": _integers(table, name, c) for c in table.column_names}
-            else:
-                _require_room(path, 8 * unpacked_length(table))
-                columns[name] = unpack(table)
-    return columns
+        with _reading(folder, name, expected) as table:
+            if name not in TABLES:
+                _require_room(table_path(folder, name), 8 * unpacked_length(table))
+                buffers[name] = unpack(table)
+                continue
+            for column in table.types:
+                words = _VOCABULARIES.get(key := f"{name}.{column}")
+                buffers[key] = table.codes(column, words) if words else table.integers(column)
+    return buffers
 
 
-def _integers(table: pa.Table, name: str, column: str) -> Ints:
-    array = table[column].combine_chunks()
-    if vocabulary := _VOCABULARIES.get(f"{name}.{column}"):
-        if not isinstance(array, pa.DictionaryArray) or len(array.dictionary) > 128:
-            raise TypeError(f"{column} is not a dictionary of names")
-        codes = np.array(
-            [vocabulary.index(str(word)) for word in array.dictionary.to_pylist()], np.int64
-        )
-        return np.asarray(codes[array.indices.to_numpy()])
-    return np.asarray(array).astype(np.int64, casting="safe", copy=False)
+def as_arrays(buffers: Buffers) -> Columns:
+    return {name: np.asarray(buffer) for name, buffer in buffers.items()}

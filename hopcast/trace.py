@@ -8,26 +8,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
-import pyarrow as pa
+lazy import numpy as np
+lazy import pyarrow as pa
 
 from hopcast import _native, store
 from hopcast.errors import HopcastError, damaged
 from hopcast.manifest import MAX_CALLS, Info, read_manifest, write_manifest
-from hopcast.packed import Ints
-from hopcast.store import Columns
+from hopcast.packed import Ints, arrow_schema
+from hopcast.store import Buffers, Columns
 
-_SITE_TYPES: dict[str, pa.DataType] = {
-    "function": pa.string(),
-    "caller": pa.string(),
-    "file": pa.string(),
-    "line": pa.int64(),
-    "module": pa.string(),
-    "offset": pa.int64(),
+_SITE_TYPES = {
+    "function": "string",
+    "caller": "string",
+    "file": "string",
+    "line": "int64",
+    "module": "string",
+    "offset": "int64",
 }
-SITE_SCHEMA = pa.schema(_SITE_TYPES)
 _MAX_SITES = 1 << 20
-_NO_TIMES: Columns = dict.fromkeys(store.TIMES, np.empty(0, np.int64))
+_NO_TIMES: Buffers = dict.fromkeys(store.TIMES, memoryview(b"").cast("q"))
 
 
 class Counts(Protocol):
@@ -38,6 +37,10 @@ class Counts(Protocol):
     bytes: int
     collectives: int
     balanced: bool
+
+
+def site_table(rows: list[dict[str, Any]]) -> pa.Table:
+    return pa.Table.from_pylist(rows, arrow_schema(_SITE_TYPES))
 
 
 def site_name(site: dict[str, Any]) -> str:
@@ -103,7 +106,7 @@ def seal(
         **description,
     )
     absent = {k: v for k, v in _NO_TIMES.items() if not store.table_path(folder, k).exists()}
-    store.write_columns(folder, absent | columns)
+    store.write_columns(folder, store.as_arrays(absent) | columns)
     store.write_table(folder, "sites", sites)
     write_manifest(folder, info, store.checksums(folder))
     return info
@@ -117,9 +120,9 @@ class Trace:
         self.info, self._checksums = read_manifest(folder)
 
     @cached_property
-    def _checked(self) -> tuple[Columns, _native.Programs]:
+    def _checked(self) -> tuple[Buffers, _native.Programs]:
         """So that no reader meets a wrong index, or a size other than the manifest's."""
-        columns = store.read_columns(self.folder, store.TABLES + store.PACKED, self._checksums)
+        columns = store.read_buffers(self.folder, store.TABLES + store.PACKED, self._checksums)
         with self.named_in_errors():
             programs = _native.Programs(columns | _NO_TIMES, self.site_names)
             found = {
@@ -133,26 +136,27 @@ class Trace:
                 raise damaged(self.name, f"its tables do not hold its manifest's {stated:,} {name}")
         return columns, programs
 
-    @property
+    @cached_property
     def columns(self) -> Columns:
-        return self._checked[0]
+        return store.as_arrays(self._checked[0])
+
+    @cached_property
+    def _site_rows(self) -> list[dict[str, Any]]:
+        with self.named_in_errors():
+            return store.read_rows(self.folder, "sites", self._checksums, _SITE_TYPES, _MAX_SITES)
 
     @cached_property
     def sites(self) -> pa.Table:
-        table = store.read_table(self.folder, "sites", self._checksums)
-        if set(table.schema) != set(SITE_SCHEMA):
-            raise damaged(self.name, "its sites have the wrong columns")
-        return table
+        return site_table(self._site_rows)
 
     @cached_property
     def site_names(self) -> list[str]:
-        with self.named_in_errors():
-            return _site_names(self.sites)
+        return list(map(site_name, self._site_rows))
 
     @property
     def functions(self) -> list[str]:
         """The MPI function of each site."""
-        return list(map(str, self.sites["function"].to_pylist()))
+        return [site["function"] for site in self._site_rows]
 
     @property
     def starts(self) -> Ints:
@@ -166,8 +170,8 @@ class Trace:
         return self._checked[1]
 
     def _with_times(self, names: tuple[str, ...]) -> _native.Programs:
-        columns = self.columns | _NO_TIMES
-        times = store.read_columns(self.folder, names, self._checksums)
+        columns = self._checked[0] | _NO_TIMES
+        times = store.read_buffers(self.folder, names, self._checksums)
         if not any(map(len, times.values())):
             return self.structure
         return _native.Programs(columns | times, self.site_names)

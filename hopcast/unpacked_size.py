@@ -1,34 +1,45 @@
-"""What an Arrow stream will take once decompressed, which pyarrow tells only by decompressing it.
+"""What an Arrow stream will take once decompressed, which its readers tell only by doing so.
 
 The layout of the metadata is that of Message.fbs in Arrow's format.
 """
 
 import struct
-
-import pyarrow as pa
+from collections.abc import Iterator
 
 # Fields by their number: of a Message, of a DictionaryBatch, and of a RecordBatch.
-_HEADER, _DATA, _BUFFERS, _COMPRESSION = 2, 1, 2, 3
+_KIND, _HEADER, _BODY_LENGTH, _DATA, _BUFFERS, _COMPRESSION = 1, 2, 3, 1, 2, 3
+_DICTIONARY_BATCH, _RECORD_BATCH = 2, 3  # kinds of message
 
 
-def _number(data: bytes | memoryview, layout: str, at: int) -> int:
+def _number(data: memoryview, layout: str, at: int) -> int:
+    if at < 0:
+        raise struct.error
     return int(struct.unpack_from(f"<{layout}", data, at)[0])
 
 
-def _child(metadata: bytes, table: int, field: int) -> int:
-    """The place of the table or vector that a FlatBuffers table refers to, or 0 for none."""
+def _field(metadata: memoryview, table: int, field: int) -> int:
+    """The place of a field of a FlatBuffers table, or 0 if it has its default."""
     offsets = table - _number(metadata, "i", table)
     entry = 4 + 2 * field
     offset = entry < _number(metadata, "H", offsets) and _number(metadata, "H", offsets + entry)
-    return offset and table + offset + _number(metadata, "I", table + offset)
+    return offset and table + offset
 
 
-def _batch_size(message: pa.Message) -> int:
-    metadata, body = message.metadata.to_pybytes(), memoryview(message.body or b"")
-    batch = _child(metadata, _number(metadata, "I", 0), _HEADER)
-    if message.type == "dictionary":
+def _scalar(metadata: memoryview, layout: str, table: int, field: int) -> int:
+    at = _field(metadata, table, field)
+    return at and _number(metadata, layout, at)
+
+
+def _child(metadata: memoryview, table: int, field: int) -> int:
+    """The place of the table or vector that a field refers to, or 0 for none."""
+    return _field(metadata, table, field) + _scalar(metadata, "I", table, field)
+
+
+def _batch_size(metadata: memoryview, message: int, body: memoryview) -> int:
+    kind, batch = _scalar(metadata, "B", message, _KIND), _child(metadata, message, _HEADER)
+    if kind == _DICTIONARY_BATCH:
         batch = _child(metadata, batch, _DATA)
-    if not _child(metadata, batch, _COMPRESSION):
+    if kind not in {_DICTIONARY_BATCH, _RECORD_BATCH} or not _child(metadata, batch, _COMPRESSION):
         return len(body)
     vector = _child(metadata, batch, _BUFFERS)
     buffers = metadata[vector + 4 :][: 16 * _number(metadata, "I", vector)]
@@ -40,9 +51,22 @@ def _batch_size(message: pa.Message) -> int:
     )
 
 
-def unpacked_size(stream: pa.Buffer) -> int:
+def _message_sizes(stream: memoryview) -> Iterator[int]:
+    """A message is -1, its metadata's length, the metadata and a body. An empty one is the end."""
+    while _number(stream, "i", 0) == -1:
+        if (length := _number(stream, "I", 4)) == 0:
+            return
+        metadata, stream = stream[8 : 8 + length], stream[8 + length :]
+        message = _number(metadata, "I", 0)
+        if (length := _scalar(metadata, "Q", message, _BODY_LENGTH)) > len(stream):
+            break
+        body, stream = stream[:length], stream[length:]
+        yield _batch_size(metadata, message, body)
+    raise ValueError("its messages do not follow one another")
+
+
+def unpacked_size(stream: memoryview) -> int:
     try:
-        messages = pa.ipc.MessageReader.open_stream(stream)
-        return sum(_batch_size(message) for message in messages if message.type != "schema")
-    except struct.error as error:
+        return sum(_message_sizes(stream))
+    except (struct.error, OverflowError) as error:
         raise ValueError("a buffer lies outside its message") from error

@@ -1,13 +1,11 @@
 """The [collectives] section of a network file; docs/collectives.md describes each key."""
 
 import logging
+from collections.abc import Buffer
 from typing import Literal
-
-import numpy as np
 
 from hopcast import _native
 from hopcast.replay.schema import Count, Flag, Seconds, Section
-lazy from hopcast.packed import Ints
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +70,7 @@ class Collectives(Section):
                 "collectives.allreduce=k-ary."
             )
 
-    def build(self, node_of_rank: Ints) -> _native.Choices:
+    def build(self, node_of_rank: Buffer) -> _native.Choices:
         choices = _native.Choices()
         for name, algorithm, radix in self._chosen:
             if algorithm != "auto":
@@ -80,6 +78,6 @@ class Collectives(Section):
                 choices.choose(_native.ACTIONS.index(name), native, radix)
             if algorithm in _WITH_DELAYS:
                 choices.delay(_native.ACTIONS.index(name), *self._delays)
-        if self.by_node and np.bincount(node_of_rank).max() > 1:
+        if self.by_node:
             choices.work_by_node(node_of_rank)
         return choices

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from hopcast import _native
 from hopcast.errors import HopcastError
-from hopcast.replay.experiment import Experiment, run_time
+from hopcast.replay import running
+from hopcast.replay.experiment import Experiment, set_up
 lazy from hopcast.replay.sstmacro.models import Settings
 lazy from hopcast.replay.sstmacro.running import simulate
 
@@ -40,5 +41,5 @@ def replay(
     if engine == "sstmacro":
         time = simulate(experiment, sst, keep).time_s
     else:
-        time = run_time(experiment.run(_NATIVE[engine]))
+        time = running.time_s(set_up([experiment]), _NATIVE[engine])
     return Replay(time, experiment.trace.info.ranks, *experiment.traffic, engine)

@@ -1,11 +1,11 @@
 """A part of a trace placed on a network, ready for any engine."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Buffer, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
+lazy import numpy as np
 
 from hopcast import _native
 from hopcast._native import Detail, Model
@@ -13,7 +13,7 @@ from hopcast.errors import HopcastError
 from hopcast.manifest import Info
 from hopcast.packed import Ints
 from hopcast.replay import running
-from hopcast.replay.machine import build_machine
+from hopcast.replay.machine import build_machine, nodes_of
 from hopcast.replay.network import Network
 from hopcast.replay.placement import place
 from hopcast.replay.what_ifs import WhatIfs
@@ -30,7 +30,7 @@ class Experiment:
     io: bool = True
     recorded_order: bool = False
     what_ifs: WhatIfs = field(default_factory=WhatIfs)
-    placed: Ints | None = field(default=None, compare=False)  # in place of [placement]
+    placed: Buffer | None = field(default=None, compare=False)  # in place of [placement]
 
     def __post_init__(self) -> None:
         if not 0 <= self.compute_scale < math.inf:
@@ -54,13 +54,17 @@ class Experiment:
         return self.recorded.messages - (plan.messages_saved() if plan else 0), self.recorded.bytes
 
     @cached_property
-    def slots(self) -> Ints:
+    def slot_buffer(self) -> Buffer:
         """Where each rank runs: its node times node.ranks, plus its place in the node."""
         return place([self])[0] if self.placed is None else self.placed
 
     @property
+    def slots(self) -> Ints:
+        return np.asarray(self.slot_buffer)
+
+    @property
     def playback(self) -> _native.Playback:
-        choices = self.network.collectives.build(self.slots // self.network.node.ranks)
+        choices = self.network.collectives.build(nodes_of(self.network, self.slot_buffer))
         recorded = _native.Playback(
             self.part, self.compute_scale, self.io, self.recorded_order, choices
         )
@@ -75,7 +79,8 @@ class Experiment:
 
 def set_up(jobs: Sequence[Experiment]) -> running.Setup:
     """Of one job, or of several that were placed together. They start at the same instant."""
-    machine = build_machine(jobs[0].network, np.concatenate([job.slots for job in jobs]))
+    slots = memoryview(b"".join(job.slot_buffer for job in jobs)).cast("q")
+    machine = build_machine(jobs[0].network, slots)
     return running.Setup([(job.trace.for_replay, job.playback) for job in jobs], machine)
 
 

@@ -1,25 +1,28 @@
 """Turns a network and the ranks' places on it into the engines' machine."""
 
+from collections.abc import Buffer
+
 from hopcast import _native
-from hopcast.packed import Ints
 from hopcast.replay.network import Network
 
 _FIRST_CLASS = 2  # after injection and ejection
 
 
-def nics_of(network: Network, slots: Ints) -> Ints:
-    """A node's slots share its NICs out in order, and each keeps to its own."""
-    node = network.node
-    return slots // node.ranks * node.nics + slots % node.ranks * node.nics // node.ranks
+def nics_of(network: Network, slots: Buffer) -> memoryview:
+    return _native.nics_of(slots, network.node.ranks, network.node.nics)
 
 
-def overheads(network: Network, slots: Ints) -> _native.Overheads:
+def nodes_of(network: Network, slots: Buffer) -> memoryview:
+    return _native.nics_of(slots, network.node.ranks, 1)
+
+
+def overheads(network: Network, slots: Buffer) -> _native.Overheads:
     node, between = network.node, network.mpi.overhead
     within = between if node.memory_overhead is None else node.memory_overhead
-    return _native.Overheads(between, within, slots // node.ranks)
+    return _native.Overheads(between, within, nodes_of(network, slots))
 
 
-def build_machine(network: Network, slots: Ints) -> _native.Machine:
+def build_machine(network: Network, slots: Buffer) -> _native.Machine:
     link, nic, node, wired = network.link, network.nic, network.node, network.topology.wired
     lanes = network.router.lanes()
     bundles = list(network.bundles.values())

@@ -1,10 +1,12 @@
 """Gives each rank of one or more jobs its slot: a node times node.ranks, plus a place in it."""
 
 import logging
-from collections.abc import Sequence
+from array import array
+from collections.abc import Buffer, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
-import numpy as np
+lazy import numpy as np
 
 from hopcast import _native, units
 from hopcast.errors import HopcastError
@@ -57,6 +59,8 @@ def _from_node_zero(trace: Trace, network: Network) -> Ints:
 
 
 def nodes_needed(trace: Trace, network: Network) -> int:
+    if network.placement.kind != "captured":
+        return network.node.enough_for(trace.info.ranks)
     return int(_from_node_zero(trace, network).max()) // network.node.ranks + 1
 
 
@@ -92,7 +96,7 @@ def _optimized(job: Experiment, block: Ints) -> Ints:
     return mapped
 
 
-def place(jobs: Sequence[Experiment]) -> list[Ints]:
+def place(jobs: Sequence[Experiment]) -> Sequence[Buffer]:
     """The jobs have one network. They share no node unless a placement file says so."""
     network = jobs[0].network
     placement, room = network.placement, network.node.ranks
@@ -106,6 +110,12 @@ def place(jobs: Sequence[Experiment]) -> list[Ints]:
             f"{need} do not fit on {network.topology.nodes:,} nodes with node.ranks = {room}, but "
             f"need {sum(counts):,}; --fit sizes the network to fit, or raise node.ranks"
         )
+    if placement.kind == "block":  # the default, which spares a replay the loading of NumPy
+        starts = (node * room for node in accumulate(counts[:-1], initial=0))
+        return [
+            array("q", range(start, start + job.trace.info.ranks))
+            for start, job in zip(starts, jobs, strict=True)
+        ]
     nodes = np.arange(sum(counts))
     if placement.kind == "random":
         generator = np.random.default_rng(placement.seed)

@@ -6,16 +6,16 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property, partial
+lazy from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 
 from hopcast import _native, units
 from hopcast._native import Detail, Model
 from hopcast.errors import HopcastError
 from hopcast.logs import Pace
 from hopcast.memory import own_limit
-from hopcast.store import Columns
+from hopcast.store import Buffers, Columns, as_arrays
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +141,7 @@ class Task:
                 f"{work}. Try {remedy}"
             )
 
-    def run(self, progress: Callable[[int], None]) -> Columns:
+    def run(self, progress: Callable[[int], None]) -> Buffers:
         setup = self.setup
         return _native.replay(setup.jobs, setup.machine, self.model, self.detail, progress)
 
@@ -157,7 +157,7 @@ class _Progress:
         self._lock = threading.Lock()
         self._pace = Pace()
 
-    def run(self, index: int) -> Columns:
+    def run(self, index: int) -> Buffers:
         outcome = self._tasks[index].run(partial(self._note, index))
         self._shares[index] = 1
         return outcome
@@ -186,10 +186,18 @@ def _check(tasks: Sequence[Task]) -> None:
         )
 
 
-def run(setup: Setup, model: Model, detail: Detail = Detail.none) -> Columns:
-    task = Task(setup, model, detail)
+def _run_alone(task: Task) -> Buffers:
     _check([task])
     return _Progress([task]).run(0)
+
+
+def run(setup: Setup, model: Model, detail: Detail = Detail.none) -> Columns:
+    return as_arrays(_run_alone(Task(setup, model, detail)))
+
+
+def time_s(setup: Setup, model: Model) -> float:
+    """When the last rank finishes. This alone needs no NumPy, which is slow to load."""
+    return max(_run_alone(Task(setup, model))["finished"]) / PICOSECONDS
 
 
 def run_all(tasks: Sequence[Task], what: str = "", at_once: bool = True) -> list[Future[Columns]]:
@@ -201,7 +209,9 @@ def run_all(tasks: Sequence[Task], what: str = "", at_once: bool = True) -> list
     order = sorted(range(len(tasks)), key=lambda i: (-tasks[i].seconds, -tasks[i].detail.value))
     pool = ThreadPoolExecutor(max(min(cores, int(fit)), 1))
     try:
-        futures = {index: pool.submit(progress.run, index) for index in order}
+        futures = {
+            index: pool.submit(lambda i: as_arrays(progress.run(i)), index) for index in order
+        }
         wait(futures.values())
     finally:
         progress.cancelled = True  # only this thread hears Ctrl-C

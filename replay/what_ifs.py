@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
+lazy import numpy as np
+lazy from numpy.typing import NDArray
 
 from hopcast import _native, units
-from hopcast.calls import mpi_functions
 from hopcast.errors import HopcastError
 from hopcast.trace import Trace
+lazy from hopcast.calls import mpi_functions
 lazy from hopcast.replay.experiment import Experiment
 
 Value = TypeVar("Value")
-Mask = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 _LONGEST_S = 1e6
 _MOST_CALLS_TO_MERGE = 4 * 10**9  # the plan reads each twice, and numbers messages in 32 bits

@@ -48,7 +48,7 @@ def reseal(trace, **changes):
 
 def columns_of(trace):
     names = store.TABLES + store.PACKED + store.TIMES
-    columns = store.read_columns(trace, names, store.checksums(trace))
+    columns = store.as_arrays(store.read_buffers(trace, names, store.checksums(trace)))
     return {name: values.copy() for name, values in columns.items()}
 
 

@@ -7,6 +7,7 @@ from scripted import write_raw
 from hopcast import api
 from hopcast.errors import HopcastError
 from hopcast.packed import PackedWriter, unpack
+from hopcast.table_reader import StoredTable
 
 
 def ring(rank):
@@ -24,7 +25,7 @@ def test_packed_columns_keep_every_value(fresh, values):
     path = fresh(".arrow")
     with PackedWriter(path) as writer:
         writer.write(np.array(values, np.int64))
-    assert unpack(pa.ipc.open_file(path).read_all()).tolist() == values
+    assert unpack(StoredTable(memoryview(path.read_bytes())[8:])).tolist() == values
 
 
 def test_pyarrow_alone_opens_every_table(record):

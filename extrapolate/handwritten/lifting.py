@@ -32,7 +32,7 @@ from hopcast.extrapolate.request import Prediction, Trial
 from hopcast.extrapolate.run import LOOP, PEERS, Run
 from hopcast.extrapolate.totals import weighted_sum
 from hopcast.store import Columns
-from hopcast.trace import SITE_SCHEMA, Trace, seal
+from hopcast.trace import Trace, seal, site_table
 
 # Folds a trace afresh into a folder, with so many time steps or as many as it finds.
 Refolder = Callable[[Trace, Path, int | None], object]
@@ -53,8 +53,8 @@ def _with_stand_ins(run: Run, number: int, habits: Sequence[Habit]) -> tuple[Col
         rows["action"][first], rows["site"][first] = _STAND_IN, site
         rows["bytes"][first] = np.rint(windows.sizes)
     nowhere = {"caller": "", "file": "", "line": 0, "module": "", "offset": 0}
-    added = pa.Table.from_pylist([nowhere | {"function": _label(h)} for h in habits], SITE_SCHEMA)
-    sites = pa.concat_tables([run.trace.sites.select(SITE_SCHEMA.names), added])
+    added = site_table([nowhere | {"function": _label(h)} for h in habits])
+    sites = pa.concat_tables([run.trace.sites, added])
     return unfolded(run, {name: column[kept] for name, column in rows.items()}), sites
 
 
@@ -190,7 +190,7 @@ class Lifting:
         columns = splice(columns, formulas, scripts)
         used, numbers = np.unique(np.append(-1, columns["nodes.site"]), return_inverse=True)
         columns["nodes.site"] = numbers[1:] - 1
-        both = [run.trace.sites.select(SITE_SCHEMA.names) for run in (template, original)]
+        both = [run.trace.sites for run in (template, original)]
         sites = pa.concat_tables(both).take(used[1:])
         return replace(
             prediction, columns=columns, totals=totals, sites=sites, trials=tuple(trials)

@@ -16,7 +16,7 @@ from hopcast.extrapolate.program import node_columns
 from hopcast.extrapolate.synthetic.recipe import Recipe
 from hopcast.packed import Ints
 from hopcast.store import Columns
-from hopcast.trace import SITE_SCHEMA
+from hopcast.trace import site_table
 
 _ACTIONS = {
     "Irecv": "receive",
@@ -139,4 +139,4 @@ class Writer:
     def sites(self) -> pa.Table:
         nowhere = {"file": "", "line": 0, "module": "", "offset": 0}
         rows = [{"function": f, "caller": caller, **nowhere} for f, caller in self._sites]
-        return pa.Table.from_pylist(rows, SITE_SCHEMA)
+        return site_table(rows)

@@ -1,10 +1,10 @@
 """Gathers what a reader of a report cannot see on the terminal: the options and the warnings."""
 
 import logging
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+lazy import shlex
 
 from hopcast.api.opening import PathLike, log
 from hopcast.output import check_output

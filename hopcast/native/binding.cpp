@@ -1,25 +1,19 @@
 #include "hopcast/native/binding.hpp"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
 
 #include <functional>
 #include <future>
-#include <memory>
 #include <thread>
 
 #include "hopcast/native/census.hpp"
 #include "hopcast/native/flat.hpp"
+#include "hopcast/native/huge_pages.hpp"
 #include "hopcast/native/unfolded_size.hpp"
 #include "hopcast/native/unmatched.hpp"
 
 namespace hopcast {
-
-OutputArray to_numpy(Values values) {
-  auto owned = std::make_unique<Values>(std::move(values));
-  const nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<Values*>(p); });
-  Values& kept = *owned.release();
-  return OutputArray(kept.data(), {kept.size()}, owner);
-}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): each column is moved from
 OutputColumns to_numpy(Columns columns) {
@@ -91,7 +85,21 @@ void bind_vocabulary(nb::module_& module) {
       .def_rw("mark", &Slice::mark);
 }
 
+using Planes = nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+auto unpack_all(const std::vector<std::tuple<std::size_t, std::int64_t, Planes>>& blocks) {
+  std::size_t total = 0;
+  for (const auto& [length, base, planes] : blocks) total += length;
+  Values values;
+  values.reserve(total);
+  prefer_huge_pages(values.data(), total * sizeof values[0]);
+  for (const auto& [length, base, planes] : blocks)
+    unpack(length, base, {static_cast<const std::uint8_t*>(planes.data()), planes.size()}, values);
+  return hand_over<nb::memview>(std::move(values));
+}
+
 void bind_trace(nb::module_& module) {
+  module.def("unpack", &unpack_all);
   module.def("pack", [](const InputArray& values) { return to_python(pack(view(values))); });
   nb::class_<Census>(module, "Census")
       .def_ro("calls", &Census::calls)

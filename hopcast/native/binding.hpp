@@ -7,6 +7,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <memory>
+
 #include "hopcast/native/planes.hpp"
 
 namespace hopcast {
@@ -19,8 +21,17 @@ using OutputColumns = std::map<std::string, OutputArray>;
 
 inline ValueSpan view(const InputArray& array) { return {array.data(), array.size()}; }
 
-// Hands the memory to NumPy without a copy.
-OutputArray to_numpy(Values values);
+// Hands the memory over without a copy, to NumPy or as a memoryview.
+template <typename Framework, typename Number>
+nb::ndarray<Framework, Number, nb::ndim<1>> hand_over(std::vector<Number> numbers) {
+  using Numbers = std::vector<Number>;
+  auto owned = std::make_unique<Numbers>(std::move(numbers));
+  const nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<Numbers*>(p); });
+  Numbers& kept = *owned.release();
+  return {kept.data(), {kept.size()}, owner};
+}
+
+inline OutputArray to_numpy(Values values) { return hand_over<nb::numpy>(std::move(values)); }
 OutputColumns to_numpy(Columns columns);
 
 // Its length, base and planes.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <stdexcept>
 
 #include "hopcast/native/columns.hpp"
 
@@ -27,6 +28,19 @@ inline PackedBlock pack(ValueSpan values) {
     }
   }
   return block;
+}
+
+// Adds a block's values to the end of `values`.
+inline void unpack(std::size_t length, std::int64_t base, std::span<const std::uint8_t> planes,
+                   Values& values) {
+  if (length == 0 || planes.size() % length != 0 || planes.size() / length > sizeof base)
+    throw std::invalid_argument("a block's planes do not fit its length");
+  values.resize(values.size() + length, base);
+  const std::span block = std::span(values).last(length);
+  for (unsigned shift = 0; !planes.empty(); shift += 8, planes = planes.subspan(length)) {
+    for (std::size_t i = 0; i < length; ++i)
+      block[i] = static_cast<std::int64_t>(block[i] + (std::uint64_t{planes[i]} << shift));
+  }
 }
 
 }  // namespace hopcast

@@ -80,16 +80,12 @@ Figures replay(const Runs& runs, Machine machine, Model model, Detail detail,
 }
 
 nb::dict to_dict(Figures&& figures) {
-  using Sums = std::vector<double>;
-  nb::dict arrays;
-  for (auto& [name, values] : figures.exact) arrays[name.c_str()] = to_numpy(std::move(values));
-  for (auto& [name, values] : figures.sums) {
-    auto owned = std::make_unique<Sums>(std::move(values));
-    const nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<Sums*>(p); });
-    Sums& kept = *owned.release();
-    arrays[name.c_str()] = nb::ndarray<nb::numpy, double>(kept.data(), {kept.size()}, owner);
-  }
-  return arrays;
+  nb::dict buffers;
+  for (auto& [name, values] : figures.exact)
+    buffers[name.c_str()] = hand_over<nb::memview>(std::move(values));
+  for (auto& [name, values] : figures.sums)
+    buffers[name.c_str()] = hand_over<nb::memview>(std::move(values));
+  return buffers;
 }
 
 }  // namespace

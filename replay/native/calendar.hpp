@@ -7,7 +7,7 @@
 
 #include <stdexcept>
 
-#include "replay/native/huge_pages.hpp"
+#include "hopcast/native/huge_pages.hpp"
 #include "replay/native/timing_wheel.hpp"
 
 namespace hopcast {

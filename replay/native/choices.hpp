@@ -1,6 +1,8 @@
 // Which algorithm each collective runs; docs/collectives.md describes them.
 #pragma once
 
+#include <algorithm>
+
 #include "hopcast/native/call.hpp"
 #include "hopcast/native/columns.hpp"
 #include "replay/native/time.hpp"
@@ -44,6 +46,15 @@ struct Choice {
 struct Choices {
   std::array<Choice, kActionNames.size()> of_action{};
   Values node_of_rank;  // empty where automatic choices are not to work node by node
+
+  // Has no effect where no two ranks share a node.
+  void work_by_node(ValueSpan nodes) {
+    std::vector<bool> taken(std::ranges::max(nodes) + 1);
+    for (const std::int64_t node : nodes) {
+      if (taken[node]) return node_of_rank.assign_range(nodes);
+      taken[node] = true;
+    }
+  }
 
   void drop_delays() {
     for (Choice& choice : of_action) choice.delays = {};

@@ -47,7 +47,7 @@ void bind_collectives(nb::module_& module) {
                                                     from_seconds(root)};
            })
       .def("work_by_node", [](Choices& choices, const InputArray& node_of_rank) {
-        choices.node_of_rank.assign(view(node_of_rank).begin(), view(node_of_rank).end());
+        choices.work_by_node(view(node_of_rank));
       });
   module.def("list_rounds", [](const Trace& trace, const Playback& playback) {
     return to_numpy(list_rounds(trace, playback));

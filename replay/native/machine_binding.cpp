@@ -73,11 +73,22 @@ std::size_t nics_in_use(const Machine& machine) {
   return std::count(used.begin(), used.end(), true);
 }
 
+// A node's slots share its NICs out in order, and each keeps to its own.
+auto nics_of(const InputArray& slots, std::int64_t ranks_per_node, std::int64_t nics_per_node) {
+  Values nics(std::from_range, view(slots));
+  for (std::int64_t& slot : nics) {
+    const auto [node, place] = std::div(slot, ranks_per_node);
+    slot = node * nics_per_node + place * nics_per_node / ranks_per_node;
+  }
+  return hand_over<nb::memview>(std::move(nics));
+}
+
 }  // namespace
 
 void bind_machine(nb::module_& module) {
   using namespace nb::literals;
   bind_topologies(module);
+  module.def("nics_of", &nics_of);
 
   nb::enum_<Routing>(module, "Routing")
       .value("minimal", Routing::minimal)

@@ -6,7 +6,7 @@
 #include <new>
 #include <vector>
 
-#include "replay/native/huge_pages.hpp"
+#include "hopcast/native/huge_pages.hpp"
 
 namespace hopcast {
 

@@ -1,9 +1,9 @@
 """SST/macro's network models, and what a user may choose about a run."""
 
-import shlex
 from dataclasses import dataclass
 from enum import Enum
 from typing import Self
+lazy import shlex
 
 from hopcast.errors import HopcastError
 

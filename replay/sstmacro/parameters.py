@@ -63,7 +63,7 @@ class Description:
 
     @cached_property
     def nics(self) -> Ints:
-        nics = nics_of(self.network, self.slots)
+        nics = np.asarray(nics_of(self.network, self.slots))
         if len(np.unique(nics)) > len(np.unique(nics // self.network.node.nics)):
             raise InexpressibleError(
                 "has one NIC on a node, but node.nics gives ranks of one node different NICs"

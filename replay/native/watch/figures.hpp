@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "hopcast/native/columns.hpp"
-#include "replay/native/huge_pages.hpp"
+#include "hopcast/native/huge_pages.hpp"
 #include "replay/native/time.hpp"
 
 namespace hopcast {
