@@ -58,7 +58,6 @@ HeaderSize = Annotated[int, Meta(le=1 << 20), units.size]
 BufferSize = Annotated[int, Meta(ge=1, le=1 << 30), units.size]
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 class _ByKeyword(StructMeta):
     """A struct inherits its other options, but not this one."""
 
@@ -66,6 +65,7 @@ class _ByKeyword(StructMeta):
         return super().__new__(cls, *definition, kw_only=True, **options)
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 class Section(Struct, metaclass=_ByKeyword, frozen=True, dict=True):
     given: frozenset[str] = frozenset()  # the keys that are not defaults
 

@@ -1,9 +1,10 @@
 """Resizes a topology to a number of nodes, keeping its proportions."""
 
-import copy
 import logging
 import math
 from typing import Any
+
+from msgspec import structs
 
 from hopcast import _native
 from hopcast.errors import HopcastError
@@ -82,7 +83,7 @@ def _dragonfly(topology: Dragonfly | Cascade | DragonflyPlus, nodes: int) -> Key
             break
         factor *= 1.01
         keys = _scaled_group(topology, factor)
-        grown = copy.replace(topology, **keys)
+        grown = structs.replace(topology, **keys)
     return keys | {"groups": groups}
 
 

@@ -71,6 +71,9 @@ def test_other_spellings_give_the_same_network(tmp_path, saved):
         ("link.degraded=[{between=[0, 1], speed=1}]", "no such key among between, bandwidth"),
         ("placement.kind=best", "placement.kind: it should be 'block', 'round-robin'"),
         ("placement.kind=file", "placement.file must name the file"),
+        ("node.given=[]", "node.given: there is no such key among ranks"),
+        ("node.ranks=true", "node.ranks: it should be a whole number, not True"),
+        ("collectives.by_node=maybe", "by_node: it should be true or false, not 'maybe'"),
         ("placement.seed=-1", "placement.seed: it should be a whole number >= 0"),
     ],
 )
@@ -142,6 +145,13 @@ def test_a_mistake_in_a_network_file_is_named(tmp_path, saved, message):
         load_network(tmp_path / "net.toml")
 
 
+def test_every_wrong_key_is_named_at_once():
+    with pytest.raises(HopcastError) as refusal:
+        load_network("torus", ["topology.shape=[0, 2, -1]", "link.speed=1", "nic.latency=5"])
+    named = re.findall(r"(\w+(?:\.\w+)+): ", str(refusal.value))
+    assert named == ["topology.shape.0", "topology.shape.2", "link.speed", "nic.latency"]
+
+
 def test_too_many_ranks_are_refused(record, hopcast):
     path = record(5, lambda rank: None)
     result = hopcast("replay", path, "--network", "torus", "--set", "topology.shape=[2]", status=1)
@@ -164,6 +174,8 @@ def test_presets_have_512_nodes_and_equal_the_reference_files(name):
         ("fat-tree", " Topology.Down = 4, 4, 2", "topology.down=[4,4,2]"),
         ("torus", "topology.shape=16", "topology.shape=[16]"),
         ("aries", "topology.group_shape=4x2", "topology.group_shape=[4,2]"),
+        ("torus", "collectives.by_node=No", "collectives.by_node=false"),
+        ("torus", "link.latency=1e3 ns", "link.latency=1 us"),
         ("torus", "placement.kind=Optimised", "placement.kind=optimized"),
     ],
 )

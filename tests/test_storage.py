@@ -28,6 +28,23 @@ def test_packed_columns_keep_every_value(fresh, values):
     assert unpack(StoredTable(memoryview(path.read_bytes())[8:])).tolist() == values
 
 
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.integers(-(2**63), 2**63 - 1))), st.integers(1, 9)
+)
+def test_a_table_that_pyarrow_wrote_in_batches_is_read_whole(rows, batch):
+    words, numbers = [word for word, _ in rows], [number for _, number in rows]
+    named = pa.array(words, pa.dictionary(pa.int8(), pa.string()))
+    table, sink = (
+        pa.table({"word": named, "number": pa.array(numbers, pa.int64())}),
+        pa.BufferOutputStream(),
+    )
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table, max_chunksize=batch)
+    stored = StoredTable(memoryview(sink.getvalue()))
+    assert stored.integers("number").tolist() == numbers
+    assert ["cab"[code] for code in stored.codes("word", "cab")] == words
+
+
 def test_pyarrow_alone_opens_every_table(record):
     path = record(4, ring)
     tables = {file.stem: pa.ipc.open_file(file).read_all() for file in path.glob("*.arrow")}

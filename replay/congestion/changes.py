@@ -1,9 +1,10 @@
 """The changes to a network that are worth a replay, each as the overrides that make it."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
+
+from msgspec import structs
 
 from hopcast import units
 from hopcast.replay.cautions import credit_loops
@@ -105,7 +106,7 @@ def _routings(network: Network) -> Iterator[Change]:
     # Some names mean the same. Only a fat tree has two ways to route minimally.
     seen = {topology.detours}
     for name in names:
-        detours = copy.replace(topology, routing=name).detours
+        detours = structs.replace(topology, routing=name).detours
         if name != topology.routing and (detours not in seen or "d-mod-k" in names):
             seen.add(detours)
             yield Change("routing", f"{name} routing", [f"topology.routing={name}"])
