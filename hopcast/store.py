@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 lazy import shutil
 
 lazy import numpy as np
@@ -119,7 +118,8 @@ def _require_room(path: Path, size: int) -> None:
 
 
 @contextmanager
-def _reading(folder: Path, name: str, expected: dict[str, int]) -> Iterator[StoredTable]:
+def reading(folder: Path, name: str, expected: dict[str, int]) -> Iterator[StoredTable]:
+    """Whatever proves wrong with the table, within the block too, is refused as damage."""
     path = table_path(folder, name)
     _require_room(path, path.stat().st_size)
     data = path.read_bytes()
@@ -135,20 +135,10 @@ def _reading(folder: Path, name: str, expected: dict[str, int]) -> Iterator[Stor
         raise damaged(path, error) from error
 
 
-def read_rows(
-    folder: Path, name: str, expected: dict[str, int], types: dict[str, str], most: int
-) -> list[dict[str, Any]]:
-    with _reading(folder, name, expected) as table:
-        table.require(types)
-        if table.length > most:
-            raise HopcastError(f"the trace has {table.length:,} {name}, and the limit is {most:,}")
-        return table.rows()
-
-
 def read_buffers(folder: Path, names: tuple[str, ...], expected: dict[str, int]) -> Buffers:
     buffers: Buffers = {}
     for name in names:
-        with _reading(folder, name, expected) as table:
+        with reading(folder, name, expected) as table:
             if name not in TABLES:
                 _require_room(table_path(folder, name), 8 * unpacked_length(table))
                 buffers[name] = unpack(table)

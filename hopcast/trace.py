@@ -57,16 +57,14 @@ def site_name(site: dict[str, Any]) -> str:
     )
 
 
-def _site_names(sites: pa.Table) -> list[str]:
-    if len(sites) > _MAX_SITES:
-        raise HopcastError(
-            f"the trace has {len(sites):,} call sites, and the limit is {_MAX_SITES:,}"
-        )
-    return [site_name(site) for site in sites.to_pylist()]
+def _limit_sites(count: int) -> None:
+    if count > _MAX_SITES:
+        raise HopcastError(f"the trace has {count:,} call sites, and the limit is {_MAX_SITES:,}")
 
 
 def untimed_programs(columns: Columns, sites: pa.Table) -> _native.Programs:
-    return _native.Programs(columns | _NO_TIMES, _site_names(sites))
+    _limit_sites(len(sites))
+    return _native.Programs(columns | _NO_TIMES, list(map(site_name, sites.to_pylist())))
 
 
 def _step_end(columns: Columns, sites: pa.Table) -> str:
@@ -142,8 +140,10 @@ class Trace:
 
     @cached_property
     def _site_rows(self) -> list[dict[str, Any]]:
-        with self.named_in_errors():
-            return store.read_rows(self.folder, "sites", self._checksums, _SITE_TYPES, _MAX_SITES)
+        with self.named_in_errors(), store.reading(self.folder, "sites", self._checksums) as table:
+            table.require(_SITE_TYPES)
+            _limit_sites(table.length)
+            return table.rows()
 
     @cached_property
     def sites(self) -> pa.Table:

@@ -1,16 +1,19 @@
-"""The kinds of value in a network file. A function in an annotation reads the value as typed."""
+"""The kinds of value in a network file.
+
+In an annotation, a function reads the value as typed, and a string is the unit of its limits.
+"""
 
 import re
 from functools import cache
 from typing import Annotated, Any, dataclass_transform, get_type_hints
 
-from msgspec import Meta, Struct, StructMeta, field
+from msgspec import Meta, Struct, StructMeta, field, structs
 
 from hopcast import _native, units
 
 _WHOLE = "(0|[1-9][0-9]{0,17})"  # a leading zero is the rest of a number such as 1,024
-_TRUTHS = dict.fromkeys(["true", "yes", "on", "1"], True)
-_TRUTHS |= dict.fromkeys(["false", "no", "off", "0"], False)
+_TRUTHS = dict.fromkeys(["true", "yes", "y", "on", "1"], True)
+_TRUTHS |= dict.fromkeys(["false", "no", "n", "off", "0"], False)
 
 
 def as_word(value: object) -> object:
@@ -51,11 +54,11 @@ Positive = Annotated[int, Meta(ge=1), _unquoted]
 Count = Annotated[Positive, Meta(le=_native.MAX_RANKS)]
 Seed = Annotated[int, Meta(ge=0, le=(1 << 63) - 1), _unquoted]
 Flag = Annotated[bool, _truth]
-Bandwidth = Annotated[float, Meta(ge=1e3, le=1e16), units.bandwidth]
-Seconds = Annotated[float, Meta(ge=0, le=10), units.seconds]
-Size = Annotated[int, Meta(le=1 << 48), units.size]
-HeaderSize = Annotated[int, Meta(le=1 << 20), units.size]
-BufferSize = Annotated[int, Meta(ge=1, le=1 << 30), units.size]
+Bandwidth = Annotated[float, Meta(ge=1e3, le=1e16), units.bandwidth, "B/s"]
+Seconds = Annotated[float, Meta(ge=0, le=10), units.seconds, "s"]
+Size = Annotated[int, Meta(le=1 << 48), units.size, "B"]
+HeaderSize = Annotated[int, Meta(le=1 << 20), units.size, "B"]
+BufferSize = Annotated[int, Meta(ge=1, le=1 << 30), units.size, "B"]
 
 
 class _ByKeyword(StructMeta):
@@ -67,7 +70,7 @@ class _ByKeyword(StructMeta):
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 class Section(Struct, metaclass=_ByKeyword, frozen=True, dict=True):
-    given: frozenset[str] = frozenset()  # the keys that are not defaults
+    given: frozenset[str] = frozenset()  # the keys that the file or an override has
 
     @classmethod
     @cache
@@ -75,6 +78,11 @@ class Section(Struct, metaclass=_ByKeyword, frozen=True, dict=True):
         """Of each key."""
         hints = get_type_hints(cls, include_extras=True)
         return {key: hints[key] for key in cls.__struct_fields__ if key != "given"}
+
+    @classmethod
+    @cache
+    def required(cls) -> list[str]:
+        return [key.name for key in structs.fields(cls) if key.required]
 
     def check(self) -> None:
         """Raises ValueError if the keys disagree with each other."""

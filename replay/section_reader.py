@@ -6,7 +6,6 @@ from types import NoneType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from msgspec import ValidationError, convert
-from msgspec.structs import fields
 
 from hopcast.replay.schema import Section, as_word
 
@@ -49,6 +48,9 @@ def _converted(value: object, annotation: Any, typed: object) -> Any:
         return convert(value, annotation)
     except ValidationError as error:
         wanted = str(error).removeprefix("Expected ").partition(", got")[0]
+        if limit := re.fullmatch(r"`\w+` ([<>])= (.*?)(\.0)?", wanted):
+            unit = [note for note in get_args(annotation) if isinstance(note, str)]
+            wanted = " ".join(["at least" if limit[1] == ">" else "at most", limit[2], *unit])
         wanted = re.sub(r"`(\w+)`", lambda name: _TYPE_NAMES[name[1]], wanted)
         raise ValueError(f"it should be {wanted}, not {typed!r:.80}") from error
 
@@ -102,7 +104,7 @@ class _Reader:
                     ((*key, name), f"there is no such key among {', '.join(known)}")
                 )
         # After a misspelt key comes the one that is missing because of it.
-        missing = [it.name for it in fields(kind) if it.required and it.name not in table]
+        missing = [name for name in kind.required() if name not in table]
         self.problems += [((*key, name), "this is required") for name in missing]
         if len(self.problems) > earlier:
             return None
