@@ -71,7 +71,7 @@ class Experiment:
         return self.what_ifs.applied_to(recorded, self)
 
     def without_io(self) -> Experiment:
-        return replace(self, io=False, placed=self.slots)
+        return replace(self, io=False, placed=self.slot_buffer)
 
     def run(self, model: Model, statistics: bool = False) -> Columns:
         return running.run(set_up([self]), model, Detail.all if statistics else Detail.none)

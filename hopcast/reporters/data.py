@@ -1,7 +1,7 @@
 """Results as JSON and CSV."""
 
-import json
 from typing import BinaryIO
+lazy import json
 
 lazy import pyarrow as pa
 lazy from pyarrow import csv

@@ -1,6 +1,6 @@
 """Results as plain lines of text."""
 
-from hopcast.manifest import Info
+lazy from hopcast.manifest import Info
 lazy from hopcast.replay.engines import Replay
 lazy from hopcast.units import show
 
