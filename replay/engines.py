@@ -6,7 +6,7 @@ from pathlib import Path
 from hopcast import _native
 from hopcast.errors import HopcastError
 from hopcast.replay import running
-from hopcast.replay.experiment import Experiment, set_up
+from hopcast.replay.experiment import Experiment, run_time, set_up
 lazy from hopcast.replay.sstmacro.models import Settings
 lazy from hopcast.replay.sstmacro.running import simulate
 
@@ -41,5 +41,5 @@ def replay(
     if engine == "sstmacro":
         time = simulate(experiment, sst, keep).time_s
     else:
-        time = running.time_s(set_up([experiment]), _NATIVE[engine])
+        time = run_time(running.run_to_buffers(set_up([experiment]), _NATIVE[engine]))
     return Replay(time, experiment.trace.info.ranks, *experiment.traffic, engine)

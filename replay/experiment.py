@@ -1,7 +1,7 @@
 """A part of a trace placed on a network, ready for any engine."""
 
 import math
-from collections.abc import Buffer, Sequence
+from collections.abc import Buffer, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -84,5 +84,5 @@ def set_up(jobs: Sequence[Experiment]) -> running.Setup:
     return running.Setup([(job.trace.for_replay, job.playback) for job in jobs], machine)
 
 
-def run_time(outcome: Columns) -> float:
-    return int(outcome["finished"].max()) / running.PICOSECONDS
+def run_time(outcome: Mapping[str, Buffer]) -> float:
+    return max(memoryview(outcome["finished"])) / running.PICOSECONDS

@@ -177,7 +177,8 @@ class Network(Section):
     @property
     def files(self) -> list[Path]:
         """The edge list and the placement file, where there are any."""
-        return [it for it in dotted(self.settings()).values() if isinstance(it, Path)]
+        values = *self.topology.settings().values(), self.placement.file
+        return [it for it in values if isinstance(it, Path)]
 
     @cached_property
     def bundles(self) -> dict[str, Bundle]:

@@ -186,18 +186,15 @@ def _check(tasks: Sequence[Task]) -> None:
         )
 
 
-def _run_alone(task: Task) -> Buffers:
+def run_to_buffers(setup: Setup, model: Model, detail: Detail = Detail.none) -> Buffers:
+    """Needs no NumPy, which is slow to load."""
+    task = Task(setup, model, detail)
     _check([task])
     return _Progress([task]).run(0)
 
 
 def run(setup: Setup, model: Model, detail: Detail = Detail.none) -> Columns:
-    return as_arrays(_run_alone(Task(setup, model, detail)))
-
-
-def time_s(setup: Setup, model: Model) -> float:
-    """When the last rank finishes. This alone needs no NumPy, which is slow to load."""
-    return max(_run_alone(Task(setup, model))["finished"]) / PICOSECONDS
+    return as_arrays(run_to_buffers(setup, model, detail))
 
 
 def run_all(tasks: Sequence[Task], what: str = "", at_once: bool = True) -> list[Future[Columns]]:

@@ -56,12 +56,13 @@ TRACE = DATA / "format-1" / "recorded.hop"
         (["--help"], NUMERIC | {"hopcast._native"}),
         (["info", TRACE], NUMERIC | {"hopcast.commands.replay", "hopcast.api.replaying"}),
         (["pairs", TRACE], {"msgspec", "rich", "hopcast.replay", "hopcast.extrapolate"}),
+        (["replay", TRACE, "--network", "torus"], {"rich", "hopcast.extrapolate"}),
         (
             ["replay", TRACE, "--network", "torus", "--json"],
             NUMERIC - {"msgspec"} | {"hopcast.extrapolate"},
         ),
     ],
-    ids=["help", "info", "pairs", "replay"],
+    ids=["help", "info", "pairs", "replay", "replay as JSON"],
 )
 def test_a_command_loads_only_what_it_needs(arguments, unwanted):
     code = (

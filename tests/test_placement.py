@@ -237,12 +237,8 @@ def test_optimizing_permutes_the_slots_and_is_never_worse(record, network, room,
 def test_jobs_share_no_node(record, kind):
     overrides = ["topology.shape=[2]", "node.ranks=7", f"placement.kind={kind}"]
     jobs = [job(idle(record, ranks), "torus", *overrides) for ranks in (3, 7, 1, 2)]
-    assert sorted(node for slots in place(jobs) for node in set(np.asarray(slots) // 7)) == [
-        0,
-        1,
-        2,
-        3,
-    ]
+    nodes = [node for slots in place(jobs) for node in set(np.asarray(slots) // 7)]
+    assert sorted(nodes) == [0, 1, 2, 3]
     with pytest.raises(HopcastError, match=r"share no node, do not fit on 4 nodes.*--fit"):
         place([*jobs, jobs[0]])
 
