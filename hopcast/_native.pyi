@@ -281,11 +281,22 @@ class Detail(enum.Enum):
     calls = 1
     all = 2
 
+class SecondCore(enum.Enum):
+    unused = ...
+    reads_ahead = ...
+    takes_half = ...
+
 type _Jobs = Sequence[tuple[Programs, Playback]]
 
 def estimate_workloads(jobs: _Jobs, machine: Machine, /) -> list[Workload]: ...
 def replay(
-    jobs: _Jobs, machine: Machine, model: Model, detail: Detail, done: Callable[[int], None], /
+    jobs: _Jobs,
+    machine: Machine,
+    model: Model,
+    detail: Detail,
+    second_core: SecondCore,
+    done: Callable[[int], None],
+    /,
 ) -> dict[str, memoryview]: ...
 def write_lowered_dumpi(programs: Programs, playback: Playback, prefix: str, /) -> set[str]: ...
 def write_timed_dumpi(

@@ -36,10 +36,13 @@ def replay(
     engine: str,
     keep: Path | None = None,
     sst: Settings | None = None,
+    *,
+    one_core: bool = False,
 ) -> Replay:
     check_engine(engine, keep, sst)
     if engine == "sstmacro":
         time = simulate(experiment, sst, keep).time_s
     else:
-        time = run_time(running.run_to_buffers(set_up([experiment]), _NATIVE[engine]))
+        setup = set_up([experiment])
+        time = run_time(running.run_to_buffers(setup, _NATIVE[engine], one_core=one_core))
     return Replay(time, experiment.trace.info.ranks, *experiment.traffic, engine)

@@ -6,12 +6,12 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 lazy from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 
 from hopcast import _native, units
-from hopcast._native import Detail, Model
+from hopcast._native import Detail, Model, SecondCore
 from hopcast.errors import HopcastError
 from hopcast.logs import Pace
 from hopcast.memory import own_limit
@@ -41,6 +41,12 @@ _BYTES_PER_WATCHED_PORT = 72
 _MEMORY_MARGIN = 3
 _MOST_THREADS = 8  # a login node has many cores that are not ours to take
 
+# Below these, two halves have too little to do between their meetings, or a thread is not worth
+# its start. docs/performance.md has the measurements.
+_LEAST_NICS_TO_SPLIT = 256
+_LEAST_SECONDS_TO_SHARE = 0.005
+_MOST_RANKS_READ_AHEAD = 1024  # more would lose their blocks from the cache
+
 _DAY = 86_400
 
 
@@ -66,6 +72,7 @@ class Task:
     setup: Setup
     model: Model
     detail: Detail = Detail.none
+    second_core: SecondCore = SecondCore.unused
 
     @property
     def _by_packet(self) -> bool:
@@ -141,9 +148,29 @@ class Task:
                 f"{work}. Try {remedy}"
             )
 
+    def best_second_core(self) -> SecondCore:
+        machine = self.setup.machine
+        if (
+            (os.process_cpu_count() or 1) < 2
+            or self.detail != Detail.none
+            or self.seconds < _LEAST_SECONDS_TO_SHARE
+            or _MEMORY_MARGIN * self.memory > own_limit()
+        ):
+            return SecondCore.unused
+        if (
+            self.model == Model.packet
+            and machine.nics_in_use() >= _LEAST_NICS_TO_SPLIT
+            and self.setup.estimate("hops") >= machine.links()  # the cut may look at every link
+        ):
+            return SecondCore.takes_half
+        few_ranks = machine.ranks() <= _MOST_RANKS_READ_AHEAD
+        return SecondCore.reads_ahead if few_ranks else SecondCore.unused
+
     def run(self, progress: Callable[[int], None]) -> Buffers:
         setup = self.setup
-        return _native.replay(setup.jobs, setup.machine, self.model, self.detail, progress)
+        return _native.replay(
+            setup.jobs, setup.machine, self.model, self.detail, self.second_core, progress
+        )
 
 
 class _Progress:
@@ -186,10 +213,14 @@ def _check(tasks: Sequence[Task]) -> None:
         )
 
 
-def run_to_buffers(setup: Setup, model: Model, detail: Detail = Detail.none) -> Buffers:
+def run_to_buffers(
+    setup: Setup, model: Model, detail: Detail = Detail.none, *, one_core: bool = False
+) -> Buffers:
     """Needs no NumPy, which is slow to load."""
     task = Task(setup, model, detail)
     _check([task])
+    if not one_core:
+        task = replace(task, second_core=task.best_second_core())
     return _Progress([task]).run(0)
 
 

@@ -86,6 +86,7 @@ def test_more_messages_at_once_than_memory_holds_are_refused(tmp_path):
 
 @pytest.mark.parametrize("engine", ["packet", "ideal"])
 def test_progress_follows_the_work(tmp_path, monkeypatch, caplog, engine):
+    monkeypatch.setattr("os.process_cpu_count", lambda: 1)  # two halves report by the clock
     monkeypatch.setattr("hopcast.logs._FIRST_REPORT_S", 0)
     monkeypatch.setattr("hopcast.logs._LONGEST_SILENCE_S", 0)
     with caplog.at_level(logging.INFO, "hopcast"):

@@ -36,6 +36,9 @@ class Cursor {
 
   bool next(Call& call);
 
+  [[nodiscard]] const Trace& trace() const { return *trace_; }
+  [[nodiscard]] FieldSet wanted() const { return wanted_; }
+
   // These describe the call that next() gave last.
   [[nodiscard]] NodeId node() const { return last_node_; }
   [[nodiscard]] std::int64_t weight() const { return frames_.back().weight; }

@@ -92,7 +92,9 @@ class Case:
         asked = self._unchanged_network()
         with self.experiment(asked) as opened:
             experiment = replace(opened, trace=_loaded_trace(self.folder, self.trace))
-            result = engines.replay(experiment, self.method.engine, None, self.method.sst)
+            result = engines.replay(
+                experiment, self.method.engine, None, self.method.sst, one_core=True
+            )
             inventory = take_inventory("", experiment.network)
         self._unchanged_network()
         resized = {

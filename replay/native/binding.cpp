@@ -3,6 +3,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 
+#include "replay/native/halves/in_halves.hpp"
 #include "replay/native/ideal_network.hpp"
 #include "replay/native/mpi.hpp"
 #include "replay/native/packet_network.hpp"
@@ -17,6 +18,9 @@ enum class Model : std::uint8_t { instant, ideal, shared_endpoints, packet };
 
 // What is gathered. Only a model with packets can give more than the calls.
 enum class Detail : std::uint8_t { none, calls, all };
+
+// Its work changes no result. It stays unused where a replay cannot be split.
+enum class SecondCore : std::uint8_t { unused, reads_ahead, takes_half };
 
 using Runs = std::vector<std::pair<const Trace*, Playback>>;
 
@@ -34,7 +38,7 @@ std::vector<Job> number(const Runs& runs, const Machine& machine) {
 }
 
 Figures replay(const Runs& runs, Machine machine, Model model, Detail detail,
-               const Heartbeat& progress) {
+               SecondCore second_core, const Heartbeat& progress) {
   std::vector<Job> jobs = number(runs, machine);
   std::int64_t done = 0;
   const auto still_busy = [&] {
@@ -57,18 +61,35 @@ Figures replay(const Runs& runs, Machine machine, Model model, Detail detail,
     for (Job& job : jobs) job.playback.choices.drop_delays();
   }
   const bool by_packet = model == Model::shared_endpoints || model == Model::packet;
-  if (!by_packet) {
+  const auto run = [&](Network& network, MessageWatch* messages = nullptr) {
+    Mpi::Processes ranks = Mpi::launch(jobs);
+    ReadAhead reader(ranks.size());
+    if (second_core == SecondCore::reads_ahead) {
+      for (Mpi::Process& rank : ranks) rank.cursor.read_by(reader, rank.job->playback);
+      reader.start();
+    }
+    Mpi mpi(jobs, machine, network, ranks, {calls, messages}, still_busy);
+    mpi.start();
+    network.run(mpi, heartbeat);
+    return mpi.ends();
+  };
+  const bool can_split =
+      model == Model::packet && detail == Detail::none && !shares_cores(jobs[0].playback);
+  if (const auto sides =
+          second_core == SecondCore::takes_half && can_split ? bisect(machine) : std::nullopt) {
+    finished = replay_in_halves(jobs, machine, *sides, heartbeat, still_busy);
+  } else if (!by_packet) {
     IdealNetwork network(machine, model == Model::instant, still_busy);
-    finished = Mpi(jobs, machine, network, calls).run(heartbeat, still_busy);
+    finished = run(network);
   } else if (detail != Detail::all) {
     PacketNetwork network(machine, {model == Model::packet}, still_busy);
-    finished = Mpi(jobs, machine, network, calls).run(heartbeat, still_busy);
+    finished = run(network);
   } else {
     PortWatch ports(machine, calls->sites());
     {  // The engine's memory is freed before the ports' figures take theirs.
       MessageWatch messages(machine, *calls, ports, still_busy);
       PacketNetwork network(machine, {model == Model::packet, &ports}, still_busy);
-      finished = Mpi(jobs, machine, network, calls, &messages).run(heartbeat, still_busy);
+      finished = run(network, &messages);
       messages.report(finished, result);
     }
     ports.report(Instant{Duration{std::ranges::max(finished)}}, result);
@@ -121,10 +142,15 @@ void bind_replay(nb::module_& module) {
       .value("none", Detail::none)
       .value("calls", Detail::calls)
       .value("all", Detail::all);
+  nb::enum_<SecondCore>(module, "SecondCore")
+      .value("unused", SecondCore::unused)
+      .value("reads_ahead", SecondCore::reads_ahead)
+      .value("takes_half", SecondCore::takes_half);
 
   module.def("replay", [](const Runs& runs, const Machine& machine, Model model, Detail detail,
-                          const Heartbeat& progress) {
-    return to_dict(without_gil([&] { return replay(runs, machine, model, detail, progress); }));
+                          SecondCore second_core, const Heartbeat& progress) {
+    return to_dict(
+        without_gil([&] { return replay(runs, machine, model, detail, second_core, progress); }));
   });
 }
 

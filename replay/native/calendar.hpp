@@ -37,18 +37,23 @@ class Calendar {
   [[gnu::always_inline]] Event& post_ahead(Instant time) { return wheel_.slot_for(time); }
 
   // No place has an earlier event still to come.
-  [[nodiscard]] Instant settled_until() const { return batch_[in_hand_].time - lookahead_; }
+  [[nodiscard]] Instant settled_until() const {
+    return batch_[in_hand_ == 0 ? count_ : in_hand_].time - lookahead_;
+  }
 
-  // Handles the events of the next window. False if there is none. Where their places cannot all
-  // stay in the cache, `foresee` is first shown two events to come: a far one and a near one.
+  [[nodiscard]] std::uint64_t next_window() const { return wheel_.next_window(); }
+
+  // Handles the events of the next window. False if there is none up to `last`. Where their places
+  // cannot all stay in the cache, `foresee` is first shown two events to come: a far one and a near
+  // one.
   template <typename Handler, typename Foresee>
-  [[gnu::always_inline]] bool advance(const Handler& handle, const Foresee& foresee) {
+  [[gnu::always_inline]] bool advance(std::uint64_t last, const Handler& handle,
+                                      const Foresee& foresee) {
+    if (!wheel_.has_events_by(last)) return false;
     base_ += count_;
     count_ = 0;
-    in_hand_ = 0;
     tangled_ = false;
-    if (!wheel_.take_next([this](const Event* events, std::size_t count) { admit(events, count); }))
-      return false;
+    wheel_.take_next([this](const Event* events, std::size_t count) { admit(events, count); });
     if (tangled_) [[unlikely]]
       sort_all();
     const std::uint32_t foreseen = count_ > kFewEvents ? count_ - 2 * kForesight : 0;

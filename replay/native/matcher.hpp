@@ -31,7 +31,7 @@ class Envelope {
     return (mixed + (ranks_ << (64 - bits))) >> (64 - bits);
   }
 
-  bool operator==(const Envelope&) const = default;
+  auto operator<=>(const Envelope&) const = default;
 
  private:
   static std::uint64_t join(std::uint32_t high, std::uint32_t low) {

@@ -1,6 +1,7 @@
 #include "replay/native/mpi.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace hopcast {
 namespace {
@@ -26,33 +27,43 @@ std::int64_t counted_bytes(const Call& call) {
 
 }  // namespace
 
-Mpi::Mpi(const std::vector<Job>& jobs, const Machine& machine, Network& network, CallWatch* calls,
-         MessageWatch* watch)
+Mpi::Processes Mpi::launch(const std::vector<Job>& jobs) {
+  Processes processes;
+  processes.reserve(jobs.back().first_rank + jobs.back().trace->ranks());
+  for (const Job& job : jobs) {
+    for (Rank rank = 0; rank < job.trace->ranks(); ++rank) {
+      processes.push_back({&job, PlayedCalls(*job.trace, job.playback, rank)});
+      processes.back().clock -= job.playback.set_up_in_first_step(*job.trace, rank, Phase::loop);
+    }
+  }
+  return processes;
+}
+
+Mpi::Mpi(const std::vector<Job>& jobs, const Machine& machine, Network& network,
+         std::span<Process> processes, Options options, std::function<void()> still_busy)
     : first_job_(jobs.data()),
       machine_(machine),
       network_(network),
-      calls_(calls),
-      watch_(watch),
-      protocols_(network, requests_, machine.eager_limit, watch) {
-  processes_.reserve(machine.nic_of_rank.size());
-  for (const Job& job : jobs) {
-    planners_.emplace_back(*job.trace, job.playback);
-    for (Rank rank = 0; rank < job.trace->ranks(); ++rank) {
-      processes_.push_back({&job, PlayedCalls(*job.trace, job.playback, rank)});
-      processes_.back().clock -= job.playback.set_up_in_first_step(*job.trace, rank, Phase::loop);
-    }
+      calls_(options.calls),
+      watch_(options.messages),
+      border_(options.border),
+      still_busy_(std::move(still_busy)),
+      processes_(processes),
+      protocols_(network, requests_, machine.eager_limit, watch_, border_) {
+  for (const Job& job : jobs) planners_.emplace_back(*job.trace, job.playback);
+}
+
+void Mpi::start() {
+  if (share_cores()) return;
+  for (Rank rank = 0; rank < std::ssize(processes_); ++rank) {
+    if (border_ == nullptr || border_->owns(rank)) resume(rank);
   }
 }
 
-Values Mpi::run(const Heartbeat& heartbeat, std::function<void()> still_busy) && {
-  still_busy_ = std::move(still_busy);
-  if (!share_cores()) {
-    for (Rank rank = 0; rank < std::ssize(processes_); ++rank) resume(rank);
-  }
-  network_.run(*this, heartbeat);
+Values Mpi::ends(const Mpi* other_half) const {
   Values ends;
   for (const Process& process : processes_) {
-    if (process.status != Status::finished) report_deadlock();
+    if (process.status != Status::finished) report_deadlock(other_half);
     ends.push_back(process.clock.time_since_epoch().count());
   }
   return ends;
@@ -380,10 +391,16 @@ void Mpi::finished(Handle request) {
   }
 }
 
-void Mpi::report_deadlock() const {
+void Mpi::report_deadlock(const Mpi* other_half) const {
   constexpr std::size_t kRanksShown = 5;
+  std::vector<const Message*> unmatched;
+  for (const Mpi* half : {this, other_half}) {
+    if (half == nullptr) continue;
+    half->protocols_.unmatched().for_each([&](const Message& it) { unmatched.push_back(&it); });
+  }
+  std::ranges::stable_sort(unmatched, {}, &Message::envelope);
   std::map<Rank, std::string> needs;
-  protocols_.unmatched().for_each([&](const Message& message) {
+  for (const Message& message : unmatched | std::views::transform([](auto* it) { return *it; })) {
     const Rank source = message.envelope.source();
     const Rank destination = message.envelope.destination();
     const std::int32_t tag = message.envelope.tag();
@@ -394,7 +411,7 @@ void Mpi::report_deadlock() const {
       needs.try_emplace(source, concatenate("rank ", destination, " to receive ", what, " (",
                                             message.bytes, " bytes, not sent eagerly)"));
     }
-  });
+  }
   for (const auto& [rank, absent] : network_.absentees())
     needs.try_emplace(rank, concatenate("rank ", absent, " to enter a collective"));
   std::string lines;

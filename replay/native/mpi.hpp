@@ -23,15 +23,6 @@ struct Job {
 
 class Mpi final : public Listener {
  public:
-  // A watch on messages needs one on calls.
-  Mpi(const std::vector<Job>& jobs, const Machine& machine, Network& network,
-      CallWatch* calls = nullptr, MessageWatch* watch = nullptr);
-
-  // When each rank finished, in picoseconds. Ranks that run on without a message give no
-  // heartbeat, and call `still_busy` now and then.
-  Values run(const Heartbeat& heartbeat, std::function<void()> still_busy) &&;
-
- private:
   enum class Status : std::uint8_t { running, waiting, choosing, yielded, finished };
 
   struct Process {
@@ -58,6 +49,30 @@ class Mpi final : public Listener {
     }
   };
 
+  using Processes = LargeVector<Process>;  // by rank
+
+  struct Options {
+    CallWatch* calls = nullptr;
+    MessageWatch* messages = nullptr;  // needs a watch on calls
+    Border* border =
+        nullptr;  // if this runs half of the ranks, unwatched and on cores of their own
+  };
+
+  static Processes launch(const std::vector<Job>& jobs);
+
+  // Ranks that run on without a message give no heartbeat, and call `still_busy` now and then.
+  Mpi(const std::vector<Job>& jobs, const Machine& machine, Network& network,
+      std::span<Process> processes, Options options, std::function<void()> still_busy);
+
+  // Before the network runs.
+  void start();
+
+  Handle adopt(const Message& sent) { return protocols_.adopt(sent); }
+
+  // After the network has run: when each rank finished, in picoseconds.
+  [[nodiscard]] Values ends(const Mpi* other_half = nullptr) const;
+
+ private:
   struct Running {
     Collective collective;
     const Job* job = nullptr;
@@ -93,7 +108,7 @@ class Mpi final : public Listener {
   void leave_call(Process& process);
   static Handle take(Process& process, std::int64_t slot);
   std::uint64_t next_identity(Rank rank);
-  [[noreturn]] void report_deadlock() const;
+  [[noreturn]] void report_deadlock(const Mpi* other_half) const;
 
   // In what_ifs/mpi_on_shared_cores.cpp.
   bool share_cores();
@@ -106,9 +121,10 @@ class Mpi final : public Listener {
   Network& network_;
   CallWatch* calls_;
   MessageWatch* watch_;
+  Border* border_;
   std::function<void()> still_busy_;
   std::uint64_t yields_ = 0;
-  LargeVector<Process> processes_;
+  std::span<Process> processes_;
   Pool<Request> requests_;
   Pool<Running> running_;
   Protocols protocols_;

@@ -55,7 +55,7 @@ inline PacketNetwork::Port& PacketNetwork::port(PortId id) {
     const bool injects = id == injection_port(nic);
     port.channel = injects ? Machine::kInjection : Machine::kEjection;
     port.far_end = machine_.switch_of(nic);
-    places_[id] = injects ? place_of_node(nic) : id;
+    places_[id] = place_of_node(nic);
   } else {
     const Topology& topology = machine_.topology();
     const auto [here, far_end] = topology.ends(id);
@@ -65,6 +65,7 @@ inline PacketNetwork::Port& PacketNetwork::port(PortId id) {
     places_[id] = routes_on_arrival_ ? topology.first_link(here) : turns.first;
     port.turns = turns.count;
     port.turn = here % turns.count;
+    port.crosses_border = options_.border != nullptr && options_.border->separates(here, far_end);
   }
   for (std::uint32_t lane = 0; lane < lanes_per_port_; ++lane)
     lane_of(id, lane).room = channels_[port.channel].buffer;
@@ -76,7 +77,7 @@ void PacketNetwork::send(const Transfer& transfer, Instant time) {
   const bool leaves_node = place != far_place;
   Handle subject = transfer.token;
   const std::int64_t carried = transfer.bytes + (leaves_node ? machine_.header : 0);
-  std::uint32_t bytes = static_cast<std::uint32_t>(carried) | kAlone;
+  std::uint32_t bytes = static_cast<std::uint32_t>(carried) | Packet::kAlone;
   if (carried > machine_.packet || !leaves_node || lone_time_) {
     Flight flight{carried, {}, {}, {}, transfer.token, transfer.destination};
     if (lone_time_ && leaves_node) {
@@ -86,24 +87,42 @@ void PacketNetwork::send(const Transfer& transfer, Instant time) {
     subject = flights_.add(flight);
     bytes = 0;
   }
-  calendar_.post(time, kTransfer | transfer.identity, place, to, subject, bytes, Course{from});
+  calendar_.post(time, Packet::kTransfer | transfer.identity, place, to, subject, bytes,
+                 Course{from});
 }
 
 void PacketNetwork::set_alarm(Rank rank, Instant time) {
-  calendar_.post(time, kAlarm | rank, seats_[rank].place);
+  calendar_.post(time, Packet::kAlarm | rank, seats_[rank].place);
 }
 
 void PacketNetwork::run(Listener& listener, const Heartbeat& heartbeat) {
   listener_ = &listener;
   // Many short runs add up to a heartbeat too.
-  std::int64_t next_heartbeat = (delivered_ / kEventsInAHeartbeat + 1) * kEventsInAHeartbeat;
-  while (calendar_.advance([this](const Packet& packet) { handle(packet); },
-                           [this](const Packet& far, const Packet& near) { foresee(far, near); })) {
-    if (delivered_ >= next_heartbeat) {
-      next_heartbeat = delivered_ + kEventsInAHeartbeat;
-      heartbeat(delivered_);
-    }
+  while (advance(kNoWindow, (delivered_ / kEventsInAHeartbeat + 1) * kEventsInAHeartbeat))
+    heartbeat(delivered_);
+}
+
+void PacketNetwork::run_window(std::uint64_t window, Listener& listener) {
+  listener_ = &listener;
+  advance(window, INT64_MAX);
+}
+
+// True if it has stopped because `enough` packets have been delivered in all.
+[[gnu::noinline]] bool PacketNetwork::advance(std::uint64_t last_window, std::int64_t enough) {
+  while (calendar_.advance(
+      last_window, [this](const Packet& packet) { handle(packet); },
+      [this](const Packet& far, const Packet& near) { foresee(far, near); })) {
+    if (delivered_ >= enough) return true;
   }
+  return false;
+}
+
+void PacketNetwork::read(const Mail& mail) {
+  for (const Packet& packet : mail.packets) {
+    port(packet.came_by());
+    calendar_.post_ahead(packet.time) = packet;
+  }
+  for (const auto& [time, id, lane, bytes] : mail.credits) return_credit(id, lane, bytes, time);
 }
 
 // Fetches the far event's ports, and what those of the near one, which are here by now, lead to.
@@ -121,7 +140,7 @@ void PacketNetwork::run(Listener& listener, const Heartbeat& heartbeat) {
 [[gnu::always_inline]] inline void PacketNetwork::handle(const Packet& packet) {
   if (packet.is_arrival()) [[likely]] {
     if (packet.place >= links_) {
-      offer<Role::ejection>(packet.place, packet);
+      offer<Role::ejection>(ejection_port(packet.target), packet);
     } else if (routes_on_arrival_) [[unlikely]] {
       route_on_arrival(packet);
     } else {
@@ -130,9 +149,9 @@ void PacketNetwork::run(Listener& listener, const Heartbeat& heartbeat) {
     return;
   }
   if (packet.time > kEndOfTime) refuse("the replay runs past 53 days of simulated time");
-  if (packet.order < kArrival) {
+  if (packet.order < Packet::kArrival) {
     wake(static_cast<PortId>(packet.order), packet.time);
-  } else if (packet.order < kAlarm) {
+  } else if (packet.order < Packet::kAlarm) {
     start_transfer(packet);
   } else {
     listener_->alarm(static_cast<Rank>(packet.order), packet.time);
@@ -146,6 +165,8 @@ inline void PacketNetwork::start_transfer(const Packet& transfer) {
   if (transfer.place == place_of_node(transfer.target)) return copy(transfer);
   const std::int64_t bytes = flights_[transfer.flight].undelivered;
   Packet packet = transfer;
+  if (const Handle token = flights_[transfer.flight].token; Border::is_name(token))
+    flights_.remove(std::exchange(packet.flight, token));
   packet.bytes = static_cast<std::uint32_t>(machine_.packet);
   if (bytes >= machine_.packet) offer_in_line<Role::injection>(id, packet, bytes / machine_.packet);
   packet.bytes = static_cast<std::uint32_t>(bytes % machine_.packet);
@@ -162,7 +183,7 @@ inline void PacketNetwork::start_transfer(const Packet& transfer) {
   listener_->delivered(flight.token, free + machine_.memory.latency);
 }
 
-[[gnu::always_inline]] inline PacketNetwork::PortId PacketNetwork::take_turn(PortId first) {
+[[gnu::always_inline]] inline PortId PacketNetwork::take_turn(PortId first) {
   Port& leader = port(first);
   const std::uint32_t turn = leader.turn;
   leader.turn = turn + 1 == leader.turns ? 0 : turn + 1;
@@ -199,7 +220,7 @@ inline void PacketNetwork::forget_departed(Queue& queue, Instant now) {
 template <PacketNetwork::Role role>
 inline void PacketNetwork::offer(PortId id, const Packet& packet) {
   Lane& lane = lane_of(id, role == Role::link ? packet.course.lane : 0);
-  const std::uint32_t bytes = packet.bytes & ~kAlone;
+  const std::uint32_t bytes = packet.length();
   if (lane.room < bytes || ports_[id].stalled_lanes > 0) [[unlikely]]
     return offer_in_line<role>(id, packet, 1);
   lane.room -= bytes;
@@ -211,7 +232,7 @@ template <PacketNetwork::Role role>
 void PacketNetwork::offer_in_line(PortId id, const Packet& packet, std::int64_t count) {
   if (port(id).credits.first_time() <= packet.time) catch_up<role>(id, packet.time);
   Lane& lane = lane_of(id, role == Role::link ? packet.course.lane : 0);
-  const std::uint32_t bytes = packet.bytes & ~kAlone;
+  const std::uint32_t bytes = packet.length();
   do {
     if (lane.room < bytes) return enqueue(id, packet, count);
     lane.room -= bytes;
@@ -223,7 +244,7 @@ template <PacketNetwork::Role role>
 inline void PacketNetwork::depart(PortId id, const Packet& packet, Instant now) {
   Port& out = ports_[id];
   const Channel& wire = channels_[out.channel];
-  const std::uint32_t bytes = packet.bytes & ~kAlone;
+  const std::uint32_t bytes = packet.length();
   const Duration sending = wire.rate.time_for_packet(bytes);
   const Instant start = later(now, out.free);
   if (notes_departures_) [[unlikely]]
@@ -231,8 +252,13 @@ inline void PacketNetwork::depart(PortId id, const Packet& packet, Instant now) 
   out.free = start + sending;
   if (role != Role::injection && !lone_time_) {
     const PortId from = packet.came_by();
-    return_credit(from, packet.order & 0xff, bytes,
-                  start + sending + channels_[ports_[from].channel].latency);
+    const std::uint32_t lane = packet.order & 0xff;
+    const Instant time = start + sending + channels_[ports_[from].channel].latency;
+    if (ports_[from].crosses_border) [[unlikely]] {
+      options_.border->outgoing().credits.emplace_back(time, from, lane, bytes);
+    } else {
+      return_credit(from, lane, bytes, time);
+    }
   }
   if (role == Role::ejection) {
     // As in SNAPPR, the NIC makes room as soon as a packet's head arrives.
@@ -244,8 +270,8 @@ inline void PacketNetwork::depart(PortId id, const Packet& packet, Instant now) 
     return_credit(id, 0, bytes, start + sending + 2 * wire.latency);
     const Instant arrival = start + wire.latency + flights_[packet.flight].in_fabric;
     calendar_.post_ahead(arrival) = {arrival,
-                                     kArrival | std::uint64_t{id} << 8,
-                                     ejection_port(packet.target),
+                                     Packet::kArrival | std::uint64_t{id} << 8,
+                                     place_of_node(packet.target),
                                      packet.target,
                                      packet.flight,
                                      packet.bytes};
@@ -258,25 +284,26 @@ inline void PacketNetwork::depart(PortId id, const Packet& packet, Instant now) 
                                                           Instant arrival) {
   const Port& out = ports_[id];
   const Router::Heading heading{out.far_end, machine_.switch_of(packet.target), packet.target};
-  const std::uint64_t order = kArrival | std::uint64_t{id} << 8 | packet.course.lane;
-  const PortId exit = ejection_port(packet.target);
-  if (!plain_) [[unlikely]] {
-    return forward_with_care(heading, out.channel, packet.course,
-                             {arrival, order, exit, packet.target, packet.flight, packet.bytes});
+  const std::uint64_t order = Packet::kArrival | std::uint64_t{id} << 8 | packet.course.lane;
+  if (!plain_ || out.crosses_border) [[unlikely]] {
+    return forward_with_care(heading, out, packet.course,
+                             {arrival, order, 0, packet.target, packet.flight, packet.bytes});
   }
   Packet& next = calendar_.post_ahead(arrival) = packet;
   next.time = arrival;
   next.order = order;
-  next.place = exit;
   next.course.lane = 0;
-  if (heading.here != heading.target) next.place = router_.minimal(heading, next.course);
+  next.place = heading.here == heading.target ? place_of_node(packet.target)
+                                              : router_.minimal(heading, next.course);
 }
 
 [[gnu::noinline]] void PacketNetwork::forward_with_care(const Router::Heading& heading,
-                                                        Machine::ChannelId by, Course course,
+                                                        const Port& out, Course course,
                                                         Packet next) {
-  PortId likely_port = next.place;
-  if (heading.here != heading.target) {
+  PortId likely_port = ejection_port(next.target);
+  if (heading.here == heading.target) {
+    next.place = place_of_node(next.target);
+  } else {
     next.course = course;
     if (routes_on_arrival_) {
       next.place = machine_.topology().first_link(heading.here);
@@ -288,14 +315,14 @@ inline void PacketNetwork::depart(PortId id, const Packet& packet, Instant now) 
   }
   if (!one_rate_) {
     next.time +=
-        machine_.lead(by, channels_[port(likely_port).channel].healthy, next.bytes & ~kAlone);
+        machine_.lead(out.channel, channels_[port(likely_port).channel].healthy, next.length());
   }
+  if (out.crosses_border) return options_.border->outgoing().packets.push_back(next);
   calendar_.post_ahead(next.time) = next;
 }
 
 // Before the switch has chosen. Links that are taken in turn are of one class.
-inline PacketNetwork::PortId PacketNetwork::likely_link(const Router::Heading& heading,
-                                                        Course course) {
+inline PortId PacketNetwork::likely_link(const Router::Heading& heading, Course course) {
   if (Course fresh; course.leg != Course::Leg::rerouted) {
     const PortId link = router_.minimal(heading, fresh);
     if (!router_.has_failed(link) || port(link).turns > 1) return link;
@@ -305,7 +332,12 @@ inline PacketNetwork::PortId PacketNetwork::likely_link(const Router::Heading& h
 
 [[gnu::always_inline]] inline void PacketNetwork::deliver(const Packet& packet, Instant time) {
   ++delivered_;
-  if ((packet.bytes & kAlone) != 0) return listener_->delivered(packet.flight, time);
+  if (Border::is_name(packet.flight)) [[unlikely]] {
+    const Handle token = options_.border->take_delivery(packet.flight, packet.length());
+    if (token != kNone) listener_->delivered(token, time);
+    return;
+  }
+  if (packet.is_alone()) return listener_->delivered(packet.flight, time);
   Flight& flight = flights_[packet.flight];
   flight.undelivered -= packet.bytes;
   if (flight.undelivered > 0) return;
@@ -327,15 +359,15 @@ inline PacketNetwork::PortId PacketNetwork::likely_link(const Router::Heading& h
     ++queue.length;
   }
   if (options_.watch == nullptr) return;
-  const bool alone = (packet.bytes & kAlone) != 0;
+  const bool alone = packet.is_alone();
   Instant since = packet.time;
   // Waiting behind the message's own packets is not queueing.
   if (out.channel == Machine::kInjection && !alone)
     since = std::max(since, std::exchange(flights_[packet.flight].sent_until, start + sending));
   options_.watch->departs({id, packet.came_by(), out.channel,
-                           alone ? packet.flight : flights_[packet.flight].token,
-                           packet.bytes & ~kAlone, packet.time, since, out.free, start,
-                           start + sending, out.stalled_lanes > 0});
+                           alone ? packet.flight : flights_[packet.flight].token, packet.length(),
+                           packet.time, since, out.free, start, start + sending,
+                           out.stalled_lanes > 0});
 }
 
 [[gnu::always_inline]] inline void PacketNetwork::return_credit(PortId id, std::uint32_t lane,
@@ -397,7 +429,7 @@ inline void PacketNetwork::release(PortId id, std::uint32_t index, Instant now) 
   while (lane.last_waiting != kNone) {
     const Handle first = trains_[lane.last_waiting].next;
     Train& train = trains_[first];
-    const std::uint32_t bytes = train.packet.bytes & ~kAlone;
+    const std::uint32_t bytes = train.packet.length();
     if (lane.room < bytes) return;
     lane.room -= bytes;
     depart<role>(id, train.packet, now);
@@ -418,7 +450,7 @@ inline void PacketNetwork::expect_credit(PortId id) {
   const Instant time = out.stalled_lanes > 1 ? first : std::max(first, out.free);
   if (time >= out.wake) return;
   out.wake = time;
-  calendar_.post(time, kWake | id, places_[id]);
+  calendar_.post(time, Packet::kWake | id, places_[id]);
 }
 
 [[gnu::noinline]] void PacketNetwork::wake(PortId id, Instant now) {

@@ -9,20 +9,20 @@
 
 #include <optional>
 
-#include "replay/native/calendar.hpp"
 #include "replay/native/credits.hpp"
+#include "replay/native/halves/border.hpp"
 #include "replay/native/lone_time.hpp"
 
 namespace hopcast {
 
 class PortWatch;
 
-// Ports are the topology's links, then each NIC's injection and ejection port.
 class PacketNetwork final : public Network {
  public:
   struct Options {
     bool shared_links = true;  // if not, only NICs and memory are contended
     PortWatch* watch = nullptr;
+    Border* border = nullptr;  // if this is half of a network, with shared links and no watch
   };
 
   // `still_busy` is for LoneTime.
@@ -32,33 +32,13 @@ class PacketNetwork final : public Network {
   void set_alarm(Rank rank, Instant time) override;
   void run(Listener& listener, const Heartbeat& heartbeat) override;
 
+  // For a half, in place of run().
+  void read(const Mail& mail);
+  void run_window(std::uint64_t window, Listener& listener);
+  [[nodiscard]] std::uint64_t next_window() const { return calendar_.next_window(); }
+  [[nodiscard]] std::int64_t delivered() const { return delivered_; }
+
  private:
-  using PortId = std::uint32_t;
-
-  // Simultaneous events at one place are handled in this order, and then by what is added to it:
-  // the port to wake, the port and lane that a packet came by, a transfer's identity, or a rank.
-  static constexpr std::uint64_t kWake = 0;
-  static constexpr std::uint64_t kArrival = std::uint64_t{1} << 40;
-  static constexpr std::uint64_t kTransfer = std::uint64_t{1} << 62;
-  static constexpr std::uint64_t kAlarm = std::uint64_t{1} << 63;
-
-  // A packet about to join a queue, or any other event.
-  struct Packet {
-    Instant time;
-    std::uint64_t order;
-    Place place;
-    Nic target;
-    Handle flight;        // or the transfer's token, if it is `alone`
-    std::uint32_t bytes;  // with kAlone
-    Course course;        // of a new transfer, `via` is the NIC that sends it
-
-    [[nodiscard]] bool is_arrival() const { return order - kArrival < kArrival; }
-    [[nodiscard]] PortId came_by() const { return static_cast<PortId>(order >> 8); }
-  };
-
-  // Marks a packet that is a whole transfer, and so needs no Flight.
-  static constexpr std::uint32_t kAlone = 1U << 31;
-
   struct Flight {
     std::int64_t undelivered;
     Instant sent_until;  // kept for a watch
@@ -95,7 +75,8 @@ class PacketNetwork final : public Network {
     Machine::ChannelId channel;
     std::uint16_t turns;  // zero until the port is first used
     std::uint16_t turn;
-    std::uint16_t stalled_lanes;
+    std::uint8_t stalled_lanes;
+    bool crosses_border;  // in the half at its far end, the port only passes credits on
   };
   static_assert(sizeof(Port) == 64);
 
@@ -122,6 +103,7 @@ class PacketNetwork final : public Network {
 
   enum class Role : std::uint8_t { injection, link, ejection };
 
+  bool advance(std::uint64_t last_window, std::int64_t enough);
   void foresee(const Packet& far, const Packet& near) const;
   void handle(const Packet& packet);
   void start_transfer(const Packet& transfer);
@@ -138,7 +120,7 @@ class PacketNetwork final : public Network {
   template <Role role>
   [[gnu::always_inline]] void depart(PortId id, const Packet& packet, Instant now);
   void forward(PortId id, const Packet& packet, Instant arrival);
-  void forward_with_care(const Router::Heading& heading, Machine::ChannelId by, Course course,
+  void forward_with_care(const Router::Heading& heading, const Port& out, Course course,
                          Packet next);
   PortId likely_link(const Router::Heading& heading, Course course);
   void deliver(const Packet& packet, Instant time);
@@ -162,8 +144,10 @@ class PacketNetwork final : public Network {
   }
   [[nodiscard]] PortId injection_port(Nic nic) const { return links_ + 2 * nic; }
   [[nodiscard]] PortId ejection_port(Nic nic) const { return links_ + 2 * nic + 1; }
+
+  // With one place for all of a node's events, its ranks learn of deliveries in one order only.
   [[nodiscard]] Place place_of_node(Nic nic) const {
-    return injection_port(nic - nic % machine_.nics_per_node);
+    return ejection_port(nic - nic % machine_.nics_per_node);
   }
 
   const Machine& machine_;

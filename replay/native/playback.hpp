@@ -83,6 +83,8 @@ struct Playback {
   [[nodiscard]] Duration delay(const Call& call) const { return computation(call) + io_time(call); }
 };
 
+bool shares_cores(const Playback& playback);
+
 // Keeps the messages of collectives and epochs apart from the application's own, which have tags
 // from zero up, and from each other. Non-blocking collectives may overlap, so each gets its own.
 class InternalTags {

@@ -13,6 +13,7 @@ namespace hopcast {
 // Index 0 is never handed out, so zeroed memory holds only empty lists.
 using Handle = std::uint32_t;
 inline constexpr Handle kNone = 0;
+inline constexpr Handle kHandles = 1U << 31U;  // all are less
 
 // Objects named by small handles. Adding one may move the others.
 template <typename Object>
@@ -37,7 +38,7 @@ class Pool {
 
   [[gnu::noinline]] void grow() {
     const std::size_t old_size = objects_.size();
-    if (old_size > UINT32_MAX - kGrowth) throw std::bad_alloc();
+    if (old_size > kHandles - kGrowth) throw std::bad_alloc();
     objects_.resize(old_size + kGrowth);
     free_.resize(objects_.size());
     for (std::size_t handle = objects_.size(); handle-- > old_size;)

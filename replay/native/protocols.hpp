@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "replay/native/halves/border.hpp"
 #include "replay/native/matcher.hpp"
 #include "replay/native/network.hpp"
 #include "replay/native/watch/message_watch.hpp"
@@ -32,8 +33,12 @@ static_assert(sizeof(Request) == 32);
 class Protocols {
  public:
   Protocols(Network& network, Pool<Request>& requests, std::int64_t eager_limit,
-            MessageWatch* watch)
-      : network_(network), requests_(requests), eager_limit_(eager_limit), watch_(watch) {}
+            MessageWatch* watch, Border* border)
+      : network_(network),
+        requests_(requests),
+        eager_limit_(eager_limit),
+        watch_(watch),
+        border_(border) {}
 
   struct Outgoing {
     Envelope envelope;
@@ -44,13 +49,9 @@ class Protocols {
 
   // Each adds what it leaves to be done to `request`, which for a send may be kNone.
   void send(const Outgoing& outgoing, bool synchronous, Handle request) {
-    const Matcher::Search search = matcher_.search(outgoing.envelope);
-    Handle id = search.found;
-    if (id == kNone || messages_[id].stage != Message::Stage::unsent) {
-      matcher_.add(search, id = messages_.add(outgoing.envelope));
-    } else if (messages_[id].receiver != kNone) {
-      matcher_.remove(search);
-    }
+    const Envelope& envelope = outgoing.envelope;
+    const Handle id =
+        is_abroad(envelope.destination()) ? messages_.add(envelope) : match_send(envelope);
     Message& message = messages_[id];
     message.bytes = outgoing.bytes;
     message.identity = outgoing.identity;
@@ -60,6 +61,20 @@ class Protocols {
       message.sender = owe(request);
       transmit(id, Message::Stage::header, outgoing.time);
     }
+  }
+
+  // Takes over a message that the other half of the replay has sent on its way, and gives its
+  // token.
+  Handle adopt(const Message& sent) {
+    if (sent.stage != Message::Stage::eager && sent.stage != Message::Stage::header)
+      return messages_.add(sent);
+    const Handle id = match_send(sent.envelope);
+    Message& message = messages_[id];
+    message.sender = sent.sender;
+    message.bytes = sent.bytes;
+    message.identity = sent.identity;
+    message.stage = sent.stage;
+    return id;
   }
 
   void receive(const Envelope& envelope, Instant time, Handle request) {
@@ -102,8 +117,10 @@ class Protocols {
     const Handle id = messages_.add(outgoing.envelope, Instant{}, owe(epoch), kNone, owe(request));
     messages_[id].bytes = std::max(outgoing.bytes, kControlBytes);
     messages_[id].identity = outgoing.identity;
-    transmit(id, Message::Stage::access, outgoing.time);
+    messages_[id].stage = Message::Stage::access;
+    const Transfer transfer = next_transfer(id, outgoing.time);
     messages_[id].bytes = std::max(reply_bytes, kControlBytes);
+    dispatch(transfer, outgoing.time);
   }
 
   // A token whose delivery does nothing but finish the request.
@@ -158,6 +175,22 @@ class Protocols {
   [[nodiscard]] const Matcher& unmatched() const { return matcher_; }
 
  private:
+  [[nodiscard]] bool is_abroad(Rank rank) const {
+    return border_ != nullptr && !border_->owns(rank);
+  }
+
+  // The message that the send's receive or probe has begun, or else a new one.
+  [[gnu::always_inline]] Handle match_send(const Envelope& envelope) {
+    const Matcher::Search search = matcher_.search(envelope);
+    Handle id = search.found;
+    if (id == kNone || messages_[id].stage != Message::Stage::unsent) {
+      matcher_.add(search, id = messages_.add(envelope));
+    } else if (messages_[id].receiver != kNone) {
+      matcher_.remove(search);
+    }
+    return id;
+  }
+
   Handle owe(Handle request) {
     if (request != kNone) ++requests_[request].pending;
     return request;
@@ -168,8 +201,13 @@ class Protocols {
   }
 
   void transmit(Handle id, Message::Stage stage, Instant time) {
-    Message& message = messages_[id];
-    message.stage = stage;
+    messages_[id].stage = stage;
+    dispatch(next_transfer(id, time), time);
+  }
+
+  [[gnu::always_inline]] Transfer next_transfer(Handle id, Instant time) {
+    const Message& message = messages_[id];
+    const Message::Stage stage = message.stage;
     const bool control = stage == Message::Stage::header || stage == Message::Stage::request;
     Transfer transfer{message.envelope.source(), message.envelope.destination(),
                       control ? kControlBytes : std::max<std::int64_t>(message.bytes, 1),
@@ -179,6 +217,14 @@ class Protocols {
     }
     if (watch_ != nullptr) [[unlikely]]
       watch_->departs(message, transfer, time);
+    return transfer;
+  }
+
+  [[gnu::always_inline]] void dispatch(Transfer transfer, Instant time) {
+    if (is_abroad(transfer.destination)) [[unlikely]] {
+      const Handle name = border_->send(messages_[transfer.token], transfer.bytes);
+      messages_.remove(std::exchange(transfer.token, name));
+    }
     network_.send(transfer, time);
   }
 
@@ -188,6 +234,7 @@ class Protocols {
   Matcher matcher_{messages_};
   std::int64_t eager_limit_;
   MessageWatch* watch_;
+  Border* border_;
 };
 
 }  // namespace hopcast

@@ -15,8 +15,11 @@ constexpr std::size_t kMostTableEntries = std::size_t{1} << 28;
 
 ShortestPaths::ShortestPaths(std::vector<LinkId> first_link, std::vector<SwitchId> far_end,
                              SwitchId leaves)
-    : first_link_(std::move(first_link)), far_end_(std::move(far_end)), tables_(switches()) {
-  depth_ = table(0);
+    : first_link_(std::move(first_link)),
+      far_end_(std::move(far_end)),
+      tables_(switches()),
+      is_kept_(switches()) {
+  depth_ = search(0);
   strides_ = strides(leaves);
 }
 
@@ -56,7 +59,10 @@ ShortestPaths::Distances ShortestPaths::search(SwitchId start) const {
   return distances;
 }
 
-const ShortestPaths::Distances& ShortestPaths::table(SwitchId target) const {
+template <typename Use>
+auto ShortestPaths::with_table(SwitchId target, const Use& use) const {
+  if (is_kept_[target]) return use(tables_[target]);
+  const std::scoped_lock lock(tables_lock_);
   if (tables_[target].empty()) {
     if (++tables_made_ * switches() > kMostTableEntries) {
       tables_ = std::vector<Distances>(switches());
@@ -64,7 +70,12 @@ const ShortestPaths::Distances& ShortestPaths::table(SwitchId target) const {
     }
     tables_[target] = search(target);
   }
-  return tables_[target];
+  is_kept_[target] = std::size_t{switches()} * switches() <= kMostTableEntries;
+  return use(tables_[target]);
+}
+
+std::uint32_t ShortestPaths::hops(SwitchId from, SwitchId to) const {
+  return with_table(to, [from](const Distances& distances) { return distances[from]; });
 }
 
 std::optional<SwitchId> ShortestPaths::cut_off() const {
@@ -73,9 +84,13 @@ std::optional<SwitchId> ShortestPaths::cut_off() const {
   return found - depth_.begin();
 }
 
-// The packet's memory is twice its virtual channel, plus one if its last hop fell.
 Hop ShortestPaths::route(const Crossing& crossing) const {
-  const Distances& distances = table(crossing.target);
+  return with_table(crossing.target,
+                    [&](const Distances& table) { return route(crossing, table); });
+}
+
+// The packet's memory is twice its virtual channel, plus one if its last hop fell.
+Hop ShortestPaths::route(const Crossing& crossing, const Distances& distances) const {
   const auto nearer = [&](SwitchId next) { return distances[next] < distances[crossing.here]; };
   LinkId link = first_link_[crossing.here];
   while (!nearer(far_end_[link])) ++link;

@@ -5,6 +5,8 @@
 // of a deadlock. This is up*/down* routing, kept to shortest paths.
 #pragma once
 
+#include <atomic>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -26,7 +28,7 @@ class ShortestPaths {
   // A switch that switch 0 cannot reach.
   [[nodiscard]] std::optional<SwitchId> cut_off() const;
 
-  [[nodiscard]] std::uint32_t hops(SwitchId from, SwitchId to) const { return table(to)[from]; }
+  [[nodiscard]] std::uint32_t hops(SwitchId from, SwitchId to) const;
   [[nodiscard]] Hop route(const Crossing& crossing) const;
 
   // The virtual channels that routes need: exactly, by searching from every switch, or at most.
@@ -41,7 +43,9 @@ class ShortestPaths {
   }
   [[nodiscard]] Distances search(SwitchId start) const;
   [[nodiscard]] std::vector<std::uint32_t> strides(SwitchId leaves) const;
-  [[nodiscard]] const Distances& table(SwitchId target) const;
+  template <typename Use>
+  auto with_table(SwitchId target, const Use& use) const;
+  [[nodiscard]] Hop route(const Crossing& crossing, const Distances& distances) const;
   [[nodiscard]] bool falls(SwitchId from, SwitchId to) const {
     return std::pair(depth_[to], to) > std::pair(depth_[from], from);
   }
@@ -50,7 +54,12 @@ class ShortestPaths {
   std::vector<SwitchId> far_end_;
   Distances depth_;
   std::vector<std::uint32_t> strides_;
-  mutable std::vector<Distances> tables_;  // by target, made when first needed
+
+  // By target, made when first needed, by any of the threads that share the network.
+  mutable std::vector<Distances> tables_;
+  mutable std::vector<std::atomic<bool>>
+      is_kept_;  // for good, and so safe to read without the lock
+  mutable std::mutex tables_lock_;
   mutable std::size_t tables_made_ = 0;
 };
 

@@ -12,6 +12,8 @@
 
 namespace hopcast {
 
+inline constexpr std::uint64_t kNoWindow = UINT64_MAX;
+
 template <typename Event>
 class TimingWheel {
  public:
@@ -34,12 +36,23 @@ class TimingWheel {
     return *slot.next++;
   }
 
-  // Gives the next window's events to `take(first, count)`, a few at a time. False if none is left.
+  // No event is in an earlier one.
+  [[nodiscard]] std::uint64_t next_window() const {
+    if (filled_words_[0] != 0) [[likely]]
+      return first_window(0);
+    const int level = lowest_level();
+    return level == kLevels ? kNoWindow : first_window(level);
+  }
+
+  // Whether a window up to `last` has events. The present does not move beyond `last`.
+  [[gnu::always_inline]] bool has_events_by(std::uint64_t last) {
+    return (filled_words_[0] != 0 || cascade(last)) && first_window(0) <= last;
+  }
+
+  // After that, gives the next window's events to `take(first, count)`, a few at a time.
   template <typename Take>
-  [[gnu::always_inline]] bool take_next(const Take& take) {
-    if (filled_words_[0] == 0 && !cascade()) return false;
+  [[gnu::always_inline]] void take_next(const Take& take) {
     empty(turn(0), take);
-    return true;
   }
 
  private:
@@ -81,15 +94,30 @@ class TimingWheel {
 
   [[gnu::noinline]] void allocate() { spare_ = &chunks_.emplace_back(); }
 
+  [[nodiscard]] int lowest_level() const {
+    return static_cast<int>(std::ranges::find_if(filled_words_, std::identity()) -
+                            filled_words_.begin());
+  }
+
+  [[nodiscard]] std::size_t first_digit(int level) const {
+    const int word = std::countr_zero(filled_words_[level]);
+    return word * 64 + std::countr_zero(filled_[level * 64 + word]);
+  }
+
+  // Where the first filled slot of a level begins.
+  [[nodiscard]] std::uint64_t first_window(int level) const {
+    const int low_bits = level * kSlotBits;
+    return ((window_ >> low_bits) / kSlots * kSlots + first_digit(level)) << low_bits;
+  }
+
   // Moves the present to the first filled slot of a level, and takes that slot out.
   [[gnu::always_inline]] Slot turn(int level) {
+    const std::size_t digit = first_digit(level);
+    window_ = first_window(level);
     std::uint64_t& words = filled_words_[level];
-    std::uint64_t& word = filled_[level * 64 + std::countr_zero(words)];
-    const std::size_t digit = std::countr_zero(words) * 64 + std::countr_zero(word);
+    std::uint64_t& word = filled_[level * 64 + digit / 64];
     word &= word - 1;
     words &= words - (word == 0 ? 1 : 0);
-    const int low_bits = level * kSlotBits;
-    window_ = ((window_ >> low_bits) / kSlots * kSlots + digit) << low_bits;
     return std::exchange(slots_[level * kSlots + digit], {});
   }
 
@@ -105,11 +133,11 @@ class TimingWheel {
   }
 
   // Spreads later events over the wheels below, until the lowest has some.
-  [[gnu::noinline]] bool cascade() {
+  [[gnu::noinline]] bool cascade(std::uint64_t last) {
     while (filled_words_[0] == 0) {
-      const auto filled = std::ranges::find_if(filled_words_, std::identity());
-      if (filled == filled_words_.end()) return false;
-      empty(turn(filled - filled_words_.begin()), [this](const Event* events, std::size_t count) {
+      const int level = lowest_level();
+      if (level == kLevels || first_window(level) > last) return false;
+      empty(turn(level), [this](const Event* events, std::size_t count) {
         for (std::size_t i = 0; i < count; ++i) slot_for(events[i].time) = events[i];
       });
     }

@@ -4,10 +4,14 @@
 
 namespace hopcast {
 
+bool shares_cores(const Playback& playback) {
+  return playback.what_ifs && !playback.what_ifs->core_of_rank.empty();
+}
+
 // True if cores are shared, and every rank now waits for its first turn.
 bool Mpi::share_cores() {
+  if (!shares_cores(first_job_->playback)) return false;
   const WhatIfs* what_ifs = first_job_->playback.what_ifs.get();
-  if (what_ifs == nullptr || what_ifs->core_of_rank.empty()) return false;
   Values core_of_rank;
   for (Rank rank = 0; rank < std::ssize(processes_); ++rank) {
     const Job& job = *processes_[rank].job;

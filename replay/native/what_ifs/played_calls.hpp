@@ -2,6 +2,7 @@
 #pragma once
 
 #include "replay/native/playback.hpp"
+#include "replay/native/read_ahead.hpp"
 
 namespace hopcast {
 
@@ -11,15 +12,30 @@ class PlayedCalls {
   PlayedCalls(PlayedCalls&&) noexcept;
   ~PlayedCalls();
 
+  // Before the first call. Calls that a what-if changes, or a marked phase picks, are not read
+  // ahead.
+  void read_by(ReadAhead& reader, const Playback& playback) {
+    if (!changes_ && playback.slice.phase != Phase::marked)
+      ahead_ = &reader.add(std::move(cursor_));
+  }
+
   // A `wait_any` among no `requests` waits for its `request`.
-  bool next(Call& call) { return changes_ ? next_changed(call) : cursor_.next(call); }
+  [[gnu::always_inline]] bool next(Call& call) {
+    if (ahead_ != nullptr) return ahead_->next(call);
+    return changes_ ? next_changed(call) : cursor_.next(call);
+  }
 
   // These describe the call that next() gave last. An added wait has the site of the next call.
   [[nodiscard]] Duration delay(const Playback& playback, const Call& call) const {
     return changes_ ? changed_delay() : playback.delay(call);
   }
-  [[nodiscard]] NodeId node() const { return changes_ ? changed_node() : cursor_.node(); }
-  [[nodiscard]] std::int64_t calls_read() const { return cursor_.calls_read(); }
+  [[nodiscard]] NodeId node() const {
+    if (ahead_ != nullptr) return ahead_->node();
+    return changes_ ? changed_node() : cursor_.node();
+  }
+  [[nodiscard]] std::int64_t calls_read() const {
+    return ahead_ != nullptr ? ahead_->calls_read() : cursor_.calls_read();
+  }
   [[nodiscard]] bool is_added() const;
 
  private:
@@ -30,6 +46,7 @@ class PlayedCalls {
   [[nodiscard]] NodeId changed_node() const;
 
   std::unique_ptr<Changes> changes_;
+  CallsAhead* ahead_ = nullptr;
   Cursor cursor_;
 };
 
