@@ -50,6 +50,7 @@ inline PacketNetwork::Port& PacketNetwork::port(PortId id) {
 [[gnu::noinline]] void PacketNetwork::wire(PortId id) {
   Port& port = ports_[id];
   port.turns = 1;
+  port.onward = plain_ ? Onward::plain : Onward::careful;
   if (id >= links_) {
     const Nic nic = (id - links_) / 2;
     const bool injects = id == injection_port(nic);
@@ -65,7 +66,8 @@ inline PacketNetwork::Port& PacketNetwork::port(PortId id) {
     places_[id] = routes_on_arrival_ ? topology.first_link(here) : turns.first;
     port.turns = turns.count;
     port.turn = here % turns.count;
-    port.crosses_border = options_.border != nullptr && options_.border->separates(here, far_end);
+    if (const Border* border = options_.border; border != nullptr && border->owns_switch(here) != border->owns_switch(far_end))
+      port.onward = border->owns_switch(here) ? Onward::abroad : Onward::from_abroad;
   }
   for (std::uint32_t lane = 0; lane < lanes_per_port_; ++lane)
     lane_of(id, lane).room = channels_[port.channel].buffer;
@@ -252,13 +254,8 @@ inline void PacketNetwork::depart(PortId id, const Packet& packet, Instant now) 
   out.free = start + sending;
   if (role != Role::injection && !lone_time_) {
     const PortId from = packet.came_by();
-    const std::uint32_t lane = packet.order & 0xff;
-    const Instant time = start + sending + channels_[ports_[from].channel].latency;
-    if (ports_[from].crosses_border) [[unlikely]] {
-      options_.border->outgoing().credits.emplace_back(time, from, lane, bytes);
-    } else {
-      return_credit(from, lane, bytes, time);
-    }
+    return_credit(from, packet.order & 0xff, bytes,
+                  start + sending + channels_[ports_[from].channel].latency);
   }
   if (role == Role::ejection) {
     // As in SNAPPR, the NIC makes room as soon as a packet's head arrives.
@@ -285,7 +282,7 @@ inline void PacketNetwork::depart(PortId id, const Packet& packet, Instant now) 
   const Port& out = ports_[id];
   const Router::Heading heading{out.far_end, machine_.switch_of(packet.target), packet.target};
   const std::uint64_t order = Packet::kArrival | std::uint64_t{id} << 8 | packet.course.lane;
-  if (!plain_ || out.crosses_border) [[unlikely]] {
+  if (out.onward != Onward::plain) [[unlikely]] {
     return forward_with_care(heading, out, packet.course,
                              {arrival, order, 0, packet.target, packet.flight, packet.bytes});
   }
@@ -317,7 +314,7 @@ inline void PacketNetwork::depart(PortId id, const Packet& packet, Instant now) 
     next.time +=
         machine_.lead(out.channel, channels_[port(likely_port).channel].healthy, next.length());
   }
-  if (out.crosses_border) return options_.border->outgoing().packets.push_back(next);
+  if (out.onward == Onward::abroad) return options_.border->outgoing().packets.push_back(next);
   calendar_.post_ahead(next.time) = next;
 }
 
@@ -373,11 +370,17 @@ inline PortId PacketNetwork::likely_link(const Router::Heading& heading, Course 
 [[gnu::always_inline]] inline void PacketNetwork::return_credit(PortId id, std::uint32_t lane,
                                                                 std::uint32_t bytes, Instant time) {
   Port& out = ports_[id];
-  if (out.credits.is_full()) [[unlikely]]
+  if (out.credits.is_full()) [[unlikely]] {
+    if (out.onward == Onward::from_abroad) return send_credit_abroad({time, id, lane, bytes});
     make_room_for_credit(id);
+  }
   out.credits.add({time, bytes, lane});
   if (time < out.wake && (out.free < out.wake || out.stalled_lanes > 1)) [[unlikely]]
     expect_credit(id);
+}
+
+[[gnu::noinline]] void PacketNetwork::send_credit_abroad(const Mail::Credit& credit) {
+  options_.border->outgoing().credits.push_back(credit);
 }
 
 [[gnu::always_inline]] inline void PacketNetwork::collect_credits(PortId id, Instant now) {

@@ -65,6 +65,10 @@ class PacketNetwork final : public Network {
     Handle last_waiting;  // in a ring
   };
 
+  // How packets go on from a port. One that is `from_abroad` is a copy of the other half's, and has
+  // no room for credits, since it passes them on.
+  enum class Onward : std::uint8_t { plain, careful, abroad, from_abroad };
+
   // What each packet needs fills one cache line.
   struct alignas(64) Port {
     Instant free;
@@ -76,7 +80,7 @@ class PacketNetwork final : public Network {
     std::uint16_t turns;  // zero until the port is first used
     std::uint16_t turn;
     std::uint8_t stalled_lanes;
-    bool crosses_border;  // in the half at its far end, the port only passes credits on
+    Onward onward;
   };
   static_assert(sizeof(Port) == 64);
 
@@ -127,6 +131,7 @@ class PacketNetwork final : public Network {
   void note_departure(PortId id, const Packet& packet, Instant start, Duration sending);
 
   void return_credit(PortId id, std::uint32_t lane, std::uint32_t bytes, Instant time);
+  void send_credit_abroad(const Mail::Credit& credit);
   void collect_credits(PortId id, Instant now);
   void make_room_for_credit(PortId id);
   void enqueue(PortId id, const Packet& packet, std::int64_t count);

@@ -22,8 +22,7 @@ inline constexpr Instant kEndOfTime{Duration{std::int64_t{1} << 62}};
 
 // Compilers make a branch of std::max here, and no processor can predict it.
 inline Instant later(Instant a, Instant b) {
-  const std::int64_t lead = (b - a).count();
-  return a + Duration{lead & ~(lead >> 63)};
+  return __builtin_expect_with_probability(a < b, 1, 0.5) ? b : a;
 }
 
 inline double picoseconds(Duration time) { return static_cast<double>(time.count()); }

@@ -53,9 +53,7 @@ class Border {
   [[nodiscard]] static bool is_name(Handle token) { return token >= kHandles; }
 
   [[nodiscard]] bool owns(Rank rank) const { return sides_.of_rank[rank] == own_; }
-  [[nodiscard]] bool separates(SwitchId a, SwitchId b) const {
-    return sides_.of_switch[a] != sides_.of_switch[b];
-  }
+  [[nodiscard]] bool owns_switch(SwitchId id) const { return sides_.of_switch[id] == own_; }
 
   void write_to(Mail& mail) { outgoing_ = &mail; }
   [[nodiscard]] Mail& outgoing() const { return *outgoing_; }
