@@ -1,7 +1,5 @@
 """The hopcast command. Each subcommand has a file."""
 
-import atexit
-import gc
 import os
 import sys
 from importlib import import_module
@@ -66,9 +64,6 @@ class _Commands(click.Group):
 def main(context: click.Context) -> None:
     """Predicts how an MPI application runs on another network, at another scale."""
     show_log()
-    # Collecting garbage, at exit too, and starting threads cost more than a small replay does.
-    # A captured job keeps its environment.
-    gc.disable()
-    atexit.register(gc.freeze)
+    # Starting threads costs more than a small replay does. A captured job keeps its environment.
     if context.invoked_subcommand != "capture":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
