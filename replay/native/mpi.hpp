@@ -25,7 +25,8 @@ class Mpi final : public Listener {
  public:
   enum class Status : std::uint8_t { running, waiting, choosing, yielded, finished };
 
-  struct Process {
+  // On cache lines of its own, since the next rank may be another core's.
+  struct alignas(64) Process {
     const Job* job;
     PlayedCalls cursor;
     std::vector<Handle> slots;
