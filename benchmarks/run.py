@@ -18,6 +18,7 @@ import conversion_speed
 import every_command
 import extrapolation_scale
 import peers
+import replay_cores
 import replay_peers
 import replay_scale
 import replay_speed
@@ -40,6 +41,7 @@ USUAL = {
     "snappr": Benchmark(replay_speed.measure, (peers.SST_MACRO,)),
     "simgrid": Benchmark(replay_peers.beside_simgrid, (peers.SIMGRID,)),
     "loggopsim": Benchmark(replay_peers.beside_loggopsim, (peers.LOGGOPSIM,)),
+    "second-core": Benchmark(replay_cores.measure),
     "million-ranks": Benchmark(replay_scale.measure),
     "congestion": Benchmark(congestion_cost.measure),
     "sweep": Benchmark(sweep_speed.measure),

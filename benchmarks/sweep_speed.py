@@ -40,5 +40,5 @@ def measure(folder: Path, size: float) -> Iterator[Table]:
         run = timed([*sweep, "--cache", folder / cache, *options])
         table.add(title, run.json["replayed"], f"{run.wall_s:.1f} s")
     wall = seconds(lambda: replay_each(trace, run.json))
-    table.add("`api.replay` in a loop, on one core", len(run.json["designs"]), f"{wall:.1f} s")
+    table.add("`api.replay` in a loop", len(run.json["designs"]), f"{wall:.1f} s")
     yield table

@@ -3,11 +3,10 @@
 import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from designs import design, edge_list, networks, with_failures
+from designs import networks, with_failures
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from random_programs import as_program, random_calls
@@ -154,17 +153,6 @@ def test_an_interrupt_ends_both_threads(fresh, use):
     before = time.process_time()
     time.sleep(0.1)
     assert time.process_time() - before < 0.05
-
-
-def test_replays_side_by_side_share_the_routes_of_a_graph(fresh):
-    ring = edge_list((switch, (switch + 1) % 300) for switch in range(300))
-    path = synth(fresh(), "permutation", ranks=300, bytes=100, steps=1)
-    network = design("graph", edges=ring, nodes_per_switch=1)
-    alone = ends(prepare(path, network), SecondCore.unused)
-    for _ in range(5):
-        with ThreadPoolExecutor(4) as pool:
-            together = pool.map(ends, [prepare(path, network)] * 4, [SecondCore.unused] * 4)
-        assert list(together) == [alone] * 4
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 #include "replay/native/mpi.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 namespace hopcast {
 namespace {
@@ -393,14 +392,14 @@ void Mpi::finished(Handle request) {
 
 void Mpi::report_deadlock(const Mpi* other_half) const {
   constexpr std::size_t kRanksShown = 5;
-  std::vector<const Message*> unmatched;
+  std::vector<Message> unmatched;
   for (const Mpi* half : {this, other_half}) {
     if (half == nullptr) continue;
-    half->protocols_.unmatched().for_each([&](const Message& it) { unmatched.push_back(&it); });
+    half->protocols_.unmatched().for_each([&](const Message& it) { unmatched.push_back(it); });
   }
   std::ranges::stable_sort(unmatched, {}, &Message::envelope);
   std::map<Rank, std::string> needs;
-  for (const Message& message : unmatched | std::views::transform([](auto* it) { return *it; })) {
+  for (const Message& message : unmatched) {
     const Rank source = message.envelope.source();
     const Rank destination = message.envelope.destination();
     const std::int32_t tag = message.envelope.tag();

@@ -66,7 +66,8 @@ inline PacketNetwork::Port& PacketNetwork::port(PortId id) {
     places_[id] = routes_on_arrival_ ? topology.first_link(here) : turns.first;
     port.turns = turns.count;
     port.turn = here % turns.count;
-    if (const Border* border = options_.border; border != nullptr && border->owns_switch(here) != border->owns_switch(far_end))
+    if (const Border* border = options_.border;
+        border != nullptr && border->owns_switch(here) != border->owns_switch(far_end))
       port.onward = border->owns_switch(here) ? Onward::abroad : Onward::from_abroad;
   }
   for (std::uint32_t lane = 0; lane < lanes_per_port_; ++lane)
