@@ -27,6 +27,11 @@ def shared_limit() -> int:
     return min([physical, *groups])
 
 
-def own_limit() -> int:
+def address_limit() -> int | None:
     allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return shared_limit() if allowed < 0 else min(shared_limit(), allowed)
+    return None if allowed == resource.RLIM_INFINITY else allowed
+
+
+def own_limit() -> int:
+    allowed = address_limit()
+    return shared_limit() if allowed is None else min(shared_limit(), allowed)

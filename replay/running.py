@@ -14,7 +14,7 @@ from hopcast import _native, units
 from hopcast._native import Detail, Model, SecondCore
 from hopcast.errors import HopcastError
 from hopcast.logs import Pace
-from hopcast.memory import own_limit
+from hopcast.memory import address_limit, own_limit
 from hopcast.store import Buffers, Columns, as_arrays
 
 log = logging.getLogger(__name__)
@@ -155,6 +155,7 @@ class Task:
             or self.detail != Detail.none
             or self.seconds < _LEAST_SECONDS_TO_SHARE
             or _MEMORY_MARGIN * self.memory > own_limit()
+            or address_limit() is not None  # a thread and a half reserve much that they never touch
         ):
             return SecondCore.unused
         if (

@@ -1,6 +1,7 @@
 """Whatever a second core does, a replay gives what it gives on one."""
 
 import os
+import resource
 import threading
 import time
 
@@ -169,5 +170,13 @@ def test_its_use_follows_the_size_of_the_run(
     fresh, monkeypatch, cores, ranks, steps, model, expected
 ):
     monkeypatch.setattr(os, "process_cpu_count", lambda: cores)
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (resource.RLIM_INFINITY,) * 2)
     setup = prepare(synth(fresh(), ranks=ranks, bytes=100, steps=steps), "torus")
     assert Task(setup, model).best_second_core() == expected
+
+
+def test_it_is_unused_where_address_space_is_limited(fresh, monkeypatch):
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 2)
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (1 << 40, 1 << 40))
+    setup = prepare(synth(fresh(), ranks=512, bytes=100, steps=100), "torus")
+    assert Task(setup, Model.packet).best_second_core() == SecondCore.unused

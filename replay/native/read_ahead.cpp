@@ -67,16 +67,19 @@ bool CallsAhead::take_block() {
 ReadAhead::ReadAhead(std::size_t ranks)
     : block_words_(std::max(kWordsInAll / ranks, kLeastWords)) {}
 
-void ReadAhead::start() try {
-  thread_ = std::jthread([this](const std::stop_token& stop) {
-    while (!stop.stop_requested()) {
-      bool busy = false;
-      for (CallsAhead& rank : ranks_) busy |= rank.fill();
-      if (!busy) std::this_thread::sleep_for(kRest);
-    }
-  });
-} catch (
-    const std::system_error&) {  // NOLINT(bugprone-empty-catch): the user may start no more threads
+void ReadAhead::start() {
+  if (ranks_.empty()) return;
+  try {
+    thread_ = std::jthread([this](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        bool busy = false;
+        for (CallsAhead& rank : ranks_) busy |= rank.fill();
+        if (!busy) std::this_thread::sleep_for(kRest);
+      }
+    });
+  } catch (const std::system_error&) {
+    return;  // the user may start no more threads
+  }
 }
 
 }  // namespace hopcast

@@ -18,7 +18,6 @@ constexpr nanoseconds kStint = std::chrono::milliseconds(20);
 constexpr double kLeastGain = 1.4;  // passing data between cores takes about this much back
 constexpr int kMostStintsAlone = 32;
 constexpr int kSpinsBeforeYielding = 1024;
-constexpr int kSpinsInAHeartbeat = 1 << 16;
 constexpr std::uint64_t kUndecided = UINT64_MAX;
 
 nanoseconds time_by(clockid_t clock) {
@@ -120,13 +119,11 @@ class Lockstep {
   nanoseconds wait_for(const Half& other, std::uint64_t steps) {
     if (other.steps() >= steps) return {};
     const nanoseconds start = time_by(CLOCK_MONOTONIC);
-    for (std::uint64_t spins = 1; other.steps() < steps; ++spins) {
-      if (spins < kSpinsBeforeYielding) {
-        relax();
-        continue;
-      }
-      std::this_thread::yield();
-      if (abandoned_ || spins % kSpinsInAHeartbeat == 0) check_in();
+    for (int spins = 0; spins < kSpinsBeforeYielding && other.steps() < steps; ++spins) relax();
+    while (other.steps() < steps) {
+      const Deadline end;
+      while (other.steps() < steps && !end.has_passed()) std::this_thread::yield();
+      if (other.steps() < steps) check_in();
     }
     return time_by(CLOCK_MONOTONIC) - start;
   }
