@@ -42,7 +42,7 @@ _MEMORY_MARGIN = 3
 _MOST_THREADS = 8  # a login node has many cores that are not ours to take
 
 # Below these, two halves have too little to do between their meetings, or a thread is not worth
-# its start. docs/performance.md has the measurements.
+# its start.
 _LEAST_NICS_TO_SPLIT = 256
 _LEAST_SECONDS_TO_SHARE = 0.005
 _MOST_RANKS_READ_AHEAD = 1024  # more would lose their blocks from the cache
@@ -155,7 +155,7 @@ class Task:
             or self.detail != Detail.none
             or self.seconds < _LEAST_SECONDS_TO_SHARE
             or _MEMORY_MARGIN * self.memory > own_limit()
-            or address_limit() is not None  # a thread and a half reserve much that they never touch
+            or address_limit() is not None  # each half reserves room for the whole machine
         ):
             return SecondCore.unused
         if (

@@ -55,8 +55,7 @@ class Mpi final : public Listener {
   struct Options {
     CallWatch* calls = nullptr;
     MessageWatch* messages = nullptr;  // needs a watch on calls
-    Border* border =
-        nullptr;  // if this runs half of the ranks, unwatched and on cores of their own
+    Border* border = nullptr;          // of a half, which has no watch and no shared cores
   };
 
   static Processes launch(const std::vector<Job>& jobs);

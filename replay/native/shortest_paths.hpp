@@ -57,8 +57,7 @@ class ShortestPaths {
 
   // By target, made when first needed, by any of the threads that share the network.
   mutable std::vector<Distances> tables_;
-  mutable std::vector<std::atomic<bool>>
-      is_kept_;  // for good, and so safe to read without the lock
+  mutable std::vector<std::atomic<bool>> is_kept_;  // for good, so it needs no lock
   mutable std::mutex tables_lock_;
   mutable std::size_t tables_made_ = 0;
 };
