@@ -13,11 +13,11 @@ from hopcast import api
 from hopcast.traces import example_traces
 
 PAIRS = 5
-# An application's ranks and steps, and the network.
+# An application's ranks and steps, and the network with its options.
 LARGER = [
-    ("GTC", 256, 80, "fat-tree"),
-    ("MPAS-A", 256, 8, "fat-tree"),
-    ("MITgcm", 1024, 1, "torus"),
+    ("GTC", 256, 80, "fat-tree", "--fit"),
+    ("MPAS-A", 256, 8, "fat-tree", "--fit"),
+    ("MITgcm", 1024, 1, "torus", "--fit"),
     ("GTC", 4096, 1, "aries"),
 ]
 
@@ -44,8 +44,8 @@ def measure(folder: Path, size: float) -> Iterator[Table]:
         add(name, trace := make_trace(name, scaled(steps, size), folder), "torus")
         if name in HALOS:
             add(f"{name}, placed at random", trace, "torus", "--placement=random")
-    for name, ranks, steps, network in LARGER:
+    for name, ranks, steps, *network in LARGER:
         trace, runs = folder / f"{name} {ranks}.hop", example_traces(APPLICATIONS[name])
         api.extrapolate(runs, trace, ranks=ranks if size == 1 else 256, steps=scaled(steps, size))
-        add(name, trace, network, *["--fit"] * (network != "aries"))
+        add(name, trace, *network)
     yield table

@@ -84,14 +84,28 @@ def test_more_messages_at_once_than_memory_holds_are_refused(tmp_path):
     assert "1e+10 messages under way at once, and there are only 4.295 GB" in done.stderr
 
 
-@pytest.mark.parametrize("engine", ["packet", "ideal"])
-def test_progress_follows_the_work(tmp_path, monkeypatch, caplog, engine):
-    monkeypatch.setattr("os.process_cpu_count", lambda: 1)  # two halves report by the clock
-    monkeypatch.setattr("hopcast.logs._FIRST_REPORT_S", 0)
-    monkeypatch.setattr("hopcast.logs._LONGEST_SILENCE_S", 0)
-    with caplog.at_level(logging.INFO, "hopcast"):
-        api.replay(synth(tmp_path, "halo", 512, 100, 600), "torus", engine=engine)
-    percents = [record.args[0] for record in caplog.records if "Replayed" in record.msg]
+@pytest.fixture
+def reported_percents(tmp_path, monkeypatch, caplog):
+    def replay(engine, cores):
+        monkeypatch.setattr("os.process_cpu_count", lambda: cores)
+        monkeypatch.setattr("hopcast.logs._FIRST_REPORT_S", 0)
+        monkeypatch.setattr("hopcast.logs._LONGEST_SILENCE_S", 0)
+        with caplog.at_level(logging.INFO, "hopcast"):
+            api.replay(synth(tmp_path, "halo", 512, 100, 600), "torus", engine=engine)
+        return [record.args[0] for record in caplog.records if "Replayed" in record.msg]
+
+    return replay
+
+
+def test_two_halves_report_progress_by_the_clock_to_the_end(reported_percents):
+    percents = reported_percents("packet", 2)
+    assert percents == sorted(percents)
+    assert percents[0] < percents[-1] == 99
+
+
+@pytest.mark.parametrize(("engine", "cores"), [("packet", 1), ("ideal", 1), ("ideal", 2)])
+def test_progress_follows_the_work(reported_percents, engine, cores):
+    percents = reported_percents(engine, cores)
     beats = range(1 << 18, 512 * 4 * 600, 1 << 18)
     assert percents == pytest.approx([100 * beat / (512 * 4 * 600) for beat in beats], abs=2)
 

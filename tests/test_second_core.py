@@ -11,8 +11,9 @@ from designs import networks, with_failures
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from random_programs import as_program, random_calls
+from test_long_replays import synth
 
-from hopcast import api, store
+from hopcast import store
 from hopcast._native import Detail, Model, SecondCore
 from hopcast.errors import HopcastError
 from hopcast.manifest import write_manifest
@@ -40,11 +41,6 @@ def ends_in_halves(setup):
     reports = []
     finished = ends(setup, SecondCore.takes_half, progress=reports.append)
     return finished if reports else None
-
-
-def synth(path, pattern="halo", **options):
-    api.synth(pattern, path, **options)
-    return path
 
 
 @pytest.mark.parametrize("failures", [False, True])
@@ -89,8 +85,8 @@ def test_one_sided_transfers_cross_between_the_halves(record):
     assert ends_in_halves(setup) == ends(setup, SecondCore.unused)
 
 
-def test_on_a_busy_core_the_halves_take_turns_and_count_every_packet(fresh):
-    setup = prepare(synth(fresh(), ranks=64, bytes=100, steps=1500), "torus")
+def test_on_a_busy_core_the_halves_take_turns_and_count_every_packet(tmp_path):
+    setup = prepare(synth(tmp_path, "halo", 64, 100, 1500), "torus")
     cores, reports = os.sched_getaffinity(0), []
     os.sched_setaffinity(0, [min(cores)])
     try:
@@ -143,12 +139,12 @@ def test_damage_that_either_thread_finds_is_reported(record, use, culprit):
 
 
 @pytest.mark.parametrize("use", USES)
-def test_an_interrupt_ends_both_threads(fresh, use):
+def test_an_interrupt_ends_both_threads(tmp_path, use):
     def interrupt(_):
         assert threading.current_thread() is threading.main_thread()
         raise KeyboardInterrupt
 
-    setup = prepare(synth(fresh(), ranks=64, bytes=100, steps=10**7), "torus")
+    setup = prepare(synth(tmp_path, "halo", 64, 100, 10**7), "torus")
     with pytest.raises(KeyboardInterrupt):
         ends(setup, use, progress=interrupt)
     before = time.process_time()
@@ -167,16 +163,16 @@ def test_an_interrupt_ends_both_threads(fresh, use):
     ],
 )
 def test_its_use_follows_the_size_of_the_run(
-    fresh, monkeypatch, cores, ranks, steps, model, expected
+    tmp_path, monkeypatch, cores, ranks, steps, model, expected
 ):
     monkeypatch.setattr(os, "process_cpu_count", lambda: cores)
     monkeypatch.setattr(resource, "getrlimit", lambda _: (resource.RLIM_INFINITY,) * 2)
-    setup = prepare(synth(fresh(), ranks=ranks, bytes=100, steps=steps), "torus")
+    setup = prepare(synth(tmp_path, "halo", ranks, 100, steps), "torus")
     assert Task(setup, model).best_second_core() == expected
 
 
-def test_it_is_unused_where_address_space_is_limited(fresh, monkeypatch):
+def test_it_is_unused_where_address_space_is_limited(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "process_cpu_count", lambda: 2)
     monkeypatch.setattr(resource, "getrlimit", lambda _: (1 << 40, 1 << 40))
-    setup = prepare(synth(fresh(), ranks=512, bytes=100, steps=100), "torus")
+    setup = prepare(synth(tmp_path, "halo", 512, 100, 100), "torus")
     assert Task(setup, Model.packet).best_second_core() == SecondCore.unused

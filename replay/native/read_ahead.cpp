@@ -27,6 +27,7 @@ bool CallsAhead::fill() {
   Spare expected = Spare::empty;
   if (spare_is_.load() != expected || !spare_is_.compare_exchange_strong(expected, Spare::filling))
     return false;
+  // Not from nodes_ and wanted_, whose cache line the replay writes at every call.
   const std::vector<Node>& nodes = cursor_.trace().nodes();
   const FieldSet wanted = cursor_.wanted();
   std::int64_t* const first = spare_.words.data();

@@ -1,4 +1,4 @@
-// All that one half of a replay tells the other. The halves share no other state that changes.
+// All that one half of a replay tells the other.
 //
 // A message is kept by the half to which it is travelling, and moves at each stage of its protocol.
 // Its packets may wander through both, so they carry a name that the sending half gives it.

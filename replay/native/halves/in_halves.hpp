@@ -6,7 +6,7 @@
 
 namespace hopcast {
 
-// As Mpi::run. Only the caller's thread calls `heartbeat` and `still_busy`.
+// Gives Mpi::ends(). Only the caller's thread calls `heartbeat` and `still_busy`.
 Values replay_in_halves(const std::vector<Job>& jobs, const Machine& machine,
                         const Partition& sides, const Heartbeat& heartbeat,
                         const std::function<void()>& still_busy);
